@@ -1,0 +1,29 @@
+"""Surface water maps from Landsat and Sentinel-2."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `fenmap --help` and Dask workers import only what they need.
+_HOMES = {
+    "search": "fenmap.sources",
+    "load": "fenmap.arrays",
+    "detect_water": "fenmap.arrays",
+    "write": "fenmap.arrays",
+    "water": "fenmap.api",
+    "demo": "fenmap.example",
+    "InputError": "fenmap.errors",
+    "ReadError": "fenmap.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fenmap' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,62 @@
+"""The Python interface: lazy xarray objects over the same engine as the CLI."""
+
+from os import PathLike
+from typing import Any, Literal
+
+import xarray as xr
+
+from fenmap.arrays import foreign, lazy, saving
+from fenmap.classifiers import make_detector
+from fenmap.engine.plan import plan_cube, plan_water
+from fenmap.engine.run import Output, run_water
+from fenmap.engine.summary import Summary
+from fenmap.errors import InputError
+
+
+def load(source: Any, **options: Any) -> xr.Dataset:
+    """A lazy (time, y, x) cube of float32 reflectance, NaN where unobserved.
+
+    Args:
+        source: The result of `search`, or anything `search` takes.
+        **options: Those of `search`; `crs`, `resolution`, `like` and `chunk` for the grid; and the
+            masks and corrections of `fenmap water`, spelled with underscores.
+    """
+    return lazy.cube_of(plan_cube(source, **options))
+
+
+def detect_water(cube: Any, method: str = "cluster", *, seed: int = 0, **options: Any) -> xr.DataArray:
+    """A uint8 map: 0 land, 1 water, 255 unobserved. It is lazy if the cube is.
+
+    Args:
+        cube: From `load`, or any Dataset of reflectance on (y, x) or (time, y, x).
+        method: cluster, waterdetect, ndwi, mndwi, awei or mbwi.
+        seed: The same seed gives the same map.
+        **options: The method's, such as `threshold="otsu"`.
+    """
+    if isinstance(cube, xr.DataArray):
+        raise InputError('detect_water needs a Dataset with a variable for each band. Try .to_dataset("band").')
+    if not isinstance(cube, xr.Dataset):
+        cube = load(cube)
+    if plan := lazy.plan_of_cube(cube):
+        return lazy.water_of(plan_water(plan, method, seed, options))
+    return foreign.detect(cube, make_detector(method, **options), seed)
+
+
+def write(
+    water: xr.DataArray,
+    store: str | PathLike,
+    *,
+    overwrite: bool = False,
+    cluster: Any = None,
+    zarr_format: Literal[2, 3] = 3,
+    progress: bool = True,
+) -> Summary:
+    """Write a water map to a Zarr store, resuming if part of it is there.
+
+    It runs on `cluster` if given, else on the current Dask client, else on this machine's threads.
+    """
+    if not isinstance(water, xr.DataArray):
+        raise InputError(f"write takes the result of detect_water, not a {type(water).__name__}.")
+    output = Output(store, overwrite, zarr_format, cluster, progress)
+    plan = lazy.plan_of_water(water)
+    return run_water(plan, output) if plan else saving.save(water, output)

@@ -1,0 +1,160 @@
+"""Plans as Dask arrays, and telling whether an array is still just its plan."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
+import xarray as xr
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from fenmap.cube.layout import Layout, Placement
+from fenmap.cube.window import Window
+from fenmap.engine.blocks import Fit, band_tile, map_tile
+from fenmap.engine.plan import CubePlan, WaterPlan
+from fenmap.engine.run import scene_work
+from fenmap.errors import ReadError
+from fenmap.store.schema import ATTRIBUTES, DIMENSIONS, coordinates
+
+
+def cube_of(plan: CubePlan) -> xr.Dataset:
+    """A layer for each band, so that only the bands used are read."""
+    shared = _in_graph(plan)
+    variables = {}
+    for band in plan.bands:
+        data = da.map_blocks(
+            _band_block, shared, band, chunks=_chunks(plan.layout), meta=np.empty((0, 0, 0), np.float32),
+            name=_name(band, plan),
+        )  # fmt: skip
+        attributes = {"units": "K"} if band == "lwir" else {"units": "1", "long_name": f"{band} reflectance"}
+        variables[band] = xr.Variable(DIMENSIONS, data, attributes, {"grid_mapping": "spatial_ref"})
+    return xr.Dataset(variables, _coordinates(plan.layout))
+
+
+def water_of(plan: WaterPlan) -> xr.DataArray:
+    layout, names = plan.cube.layout, plan.detector.layers
+    shared = _in_graph(plan)
+    stack = da.map_blocks(
+        _water_block, _fits(plan, shared), shared, chunks=((len(names),), *_chunks(layout)), new_axis=0,
+        meta=np.empty((0, 0, 0, 0), np.uint8), name=_name("layers", plan),
+    )  # fmt: skip
+    return label(stack, names, _coordinates(layout), name=lambda layer: _name(layer, plan))
+
+
+def label(stack: Any, names: Sequence[str], coords: Any, name: Any, dims: Sequence[Any] = DIMENSIONS) -> xr.DataArray:
+    """The water layer of a (layer, ...) stack, with any other layers as coordinates."""
+    meta = np.empty((0,) * len(dims), np.uint8)
+    layers = {
+        layer: da.map_blocks(_layer, stack, index, drop_axis=0, meta=meta, name=name(layer))
+        for index, layer in enumerate(names)
+    }
+    water = xr.DataArray(layers.pop("water"), coords, tuple(dims), "water", ATTRIBUTES["water"])
+    if "spatial_ref" in water.coords:
+        water.encoding["grid_mapping"] = "spatial_ref"
+    return water.assign_coords({layer: (dims, data) for layer, data in layers.items()}) if layers else water
+
+
+def plan_of_cube(cube: xr.Dataset) -> CubePlan | None:
+    """The plan behind a cube from `load`, unless it was edited. Dropping bands is no edit.
+
+    This goes by Dask names, which change with every operation; attributes would survive them.
+    """
+    bands = [str(band) for band in cube.data_vars]
+    plans = [_plan_behind(cube[band], band) for band in bands]
+    if not plans or not all(isinstance(plan, CubePlan) and plan.token == plans[0].token for plan in plans):
+        return None
+    return plans[0].with_bands(bands) if _is_on(cube, plans[0].layout) else None
+
+
+def plan_of_water(water: xr.DataArray) -> WaterPlan | None:
+    plan = _plan_behind(water, "water")
+    return plan if isinstance(plan, WaterPlan) and _is_on(water, plan.cube.layout) else None
+
+
+def _name(layer: str, plan: CubePlan | WaterPlan) -> str:
+    return f"fenmap-{layer}-{plan.token}"
+
+
+def _in_graph(plan: CubePlan | WaterPlan) -> Delayed:
+    """One node that every block refers to, so that the plan is sent once."""
+    key = _name("plan", plan)
+    return Delayed(key, HighLevelGraph.from_collections(key, {key: DataNode(key, plan)}))
+
+
+def _plan_behind(array: xr.DataArray, layer: str) -> Any:
+    if not isinstance(array.data, da.Array) or array.dims != DIMENSIONS:
+        return None
+    key = array.data.name.replace(f"fenmap-{layer}-", "fenmap-plan-")
+    layers = array.data.dask.layers
+    return layers[key][key].value if key != array.data.name and key in layers else None
+
+
+def _is_on(array: xr.Dataset | xr.DataArray, layout: Layout) -> bool:
+    expected = _coordinates(layout)
+    same_axes = all(name in array.coords and array[name].variable.equals(expected[name]) for name in DIMENSIONS)
+    return same_axes and array.odc.crs == layout.grid.crs
+
+
+def _coordinates(layout: Layout) -> dict[str, xr.Variable]:
+    scenes = ["+".join(placement.scene.id for placement in placed) for placed in layout.days.values()]
+    return {
+        "time": xr.Variable("time", np.array(list(layout.days), "datetime64[ns]")),
+        "scene": xr.Variable("time", np.array(scenes, object)),
+        **{name: xr.Variable(*parts) for name, parts in coordinates(layout.grid).items()},
+    }
+
+
+def _chunks(layout: Layout) -> tuple[tuple[int, ...], ...]:
+    return da.core.normalize_chunks((1, layout.chunk, layout.chunk), (len(layout.days), *layout.grid.shape.yx))
+
+
+def _block(layout: Layout, day: int, row: int, column: int) -> tuple[Window, list[Placement]]:
+    window = Window(row, column, row + 1, column + 1).scaled(layout.chunk, layout.chunk)
+    return window & Window.of(layout.grid.shape.yx), layout.days[layout.dates[day]]
+
+
+def _band_block(plan: CubePlan, band: str, block_id: tuple[int, int, int]) -> np.ndarray:
+    window, placements = _block(plan.layout, *block_id)
+    return band_tile(window, [plan.view(placement) for placement in placements], band)[None]
+
+
+def _fits(plan: WaterPlan, shared: Delayed) -> da.Array:
+    """A block for each day, which holds the fits of its scenes."""
+    name, graph = _name("fits", plan), {}
+    for day, placements in enumerate(plan.cube.layout.days.values()):
+        keys = [(_name("fit", plan), day, scene) for scene in range(len(placements))]
+        graph |= {key: Task(key, _fit, TaskRef(shared.key), *key[1:]) for key in keys}
+        graph[name, day, 0, 0] = Task((name, day, 0, 0), _day_fits, List(*map(TaskRef, keys)))
+    chunks = (1,) * len(plan.cube.layout.days), (1,), (1,)
+    return da.Array(
+        HighLevelGraph.from_collections(name, graph, [shared]), name, chunks, meta=np.empty((0, 0, 0), object)
+    )
+
+
+def _fit(plan: WaterPlan, day: int, scene: int) -> Fit:
+    layout = plan.cube.layout
+    return scene_work(plan, layout.days[layout.dates[day]][scene]).fit()
+
+
+def _day_fits(fits: list[Fit]) -> np.ndarray:
+    block = np.empty((1, 1, 1), object)
+    block[0, 0, 0] = fits
+    return block
+
+
+def _water_block(fits: np.ndarray, plan: WaterPlan, block_id: tuple[int, int, int, int]) -> np.ndarray:
+    window, placements = _block(plan.cube.layout, *block_id[1:])
+    scenes = [scene_work(plan, placement) for placement in placements]
+    by_scene = {scene.fingerprint: fit for scene, fit in zip(scenes, fits.item(), strict=True)}
+    tile = map_tile(window, scenes, by_scene, plan.detector.layers)
+    # An array has no flags, so a failed read would pass for a cloud.
+    for scene, cause in tile.failures.items():
+        raise ReadError(f"Scene {scene} is unreadable. {cause}. fenmap.write flags such scenes and maps the rest.")
+    return np.array([tile.layers[name][None] for name in plan.detector.layers])
+
+
+def _layer(stack: np.ndarray, index: int) -> np.ndarray:
+    return stack[index]

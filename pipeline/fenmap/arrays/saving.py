@@ -1,0 +1,122 @@
+"""Writing a water map that is more than a plan: an edited one, or one from a foreign cube."""
+
+import shutil
+import time
+from datetime import date
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from affine import Affine
+from odc.geo.geobox import GeoBox
+
+from fenmap.arrays.foreign import ordered_dims
+from fenmap.cube.layout import DEFAULT_CHUNK
+from fenmap.cube.window import Window
+from fenmap.engine.run import Output
+from fenmap.engine.summary import Summary, day_totals, progress_bar
+from fenmap.engine.tally import tally
+from fenmap.engine.workers import connect
+from fenmap.errors import InputError
+from fenmap.flags import UNOBSERVED, WATER, Flag
+from fenmap.sources.items import UNDATED
+from fenmap.store.objects import Objects
+from fenmap.store.schema import describe_grid
+from fenmap.store.water import DayWriter, Record, WaterStore
+
+_LEAST_BATCH = 64  # tiles; a batch holds whole days, so that each day is fitted once
+
+
+def save(water: xr.DataArray, output: Output) -> Summary:
+    started = time.monotonic()
+    water = water.transpose(*ordered_dims(water))
+    grid, days = _grid(water), _days(water)
+    layers = {"water": water.data} | ({"clusters": water.clusters.data} if "clusters" in water.coords else {})
+    arrays = {name: da.asarray(data if data.ndim == 3 else data[None]) for name, data in layers.items()}
+    # The array's Dask name stands for everything that made it.
+    settings = {"array": dask.base.tokenize(arrays, days), "grid": describe_grid(grid)}
+
+    objects = target = Objects.at(output.location)
+    store = WaterStore.find(objects, output.overwrite)
+    if store:
+        store.check_settings(settings)
+    else:
+        # The array may still be reading the store it replaces, so that one goes only at the end.
+        if target.path and target.path.is_dir() and target.names():
+            objects = Objects.at(f"{target.path}.replacement")
+        chunk = max(water.data.chunksize[-2:]) if water.chunks else DEFAULT_CHUNK
+        store = WaterStore.create(objects, settings, grid, chunk, [*arrays, "flags"], output.zarr_format)
+    written = 0
+    if unfinished := [day for day in days if not store.dates.get(str(day), {}).get("complete")]:
+        store.begin({day: {} for day in unfinished})
+        with store.removed_if_refused():
+            written = _write(arrays, days, store.writers(unfinished), store, output)
+    if objects is not target:
+        shutil.rmtree(target.location)
+        shutil.move(objects.location, target.location)
+    dates = {str(day): store.dates[str(day)] for day in sorted(days)}
+    return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
+
+
+def _write(
+    arrays: dict[str, da.Array], days: list[date], writers: dict[date, DayWriter], store: WaterStore, output: Output
+) -> int:
+    grid, chunk = store.grid, store.attributes["chunk"]
+    tiles = list(Window.of(grid.shape.yx).tiles(chunk, chunk))
+    records = {day: store.records(day) for day in writers}
+    total = sum(len(tiles) - len(done) for done in records.values())
+    batch = {}
+    with connect(output.cluster) as workers, progress_bar(total, output.progress) as advance:
+        for number, (day, writer) in enumerate(writers.items(), 1):
+            blocks = {name: a[days.index(day)].rechunk(chunk).to_delayed().ravel() for name, a in arrays.items()}
+            for index, tile in enumerate(tiles):
+                if tile not in records[day]:
+                    task = dask.delayed(_WriteTile(writer, grid, tile), name=f"write-{day}-{index}-{id(store)}")
+                    batch[day, tile] = task(**{name: layer[index] for name, layer in blocks.items()})
+            if len(batch) >= _LEAST_BATCH or number == len(writers):
+                results = dask.compute(*batch.values(), scheduler=workers.client or "threads")
+                for (done, tile), record in zip(batch, results, strict=True):
+                    records[done][tile] = record
+                advance(len(batch))
+                batch = {}
+    pixels = grid.width * grid.height
+    store.update({day: {"scenes": {}, **day_totals(done.values(), pixels)} for day, done in records.items()})
+    return total
+
+
+class _WriteTile:
+    def __init__(self, writer: DayWriter, grid: GeoBox, tile: Window) -> None:
+        self.writer, self.grid, self.tile = writer, grid, tile
+
+    def __call__(self, water: np.ndarray, **others: np.ndarray) -> Record:
+        self.writer.check()
+        water = _as_labels(water)
+        record = {"scenes": {}, "failures": {}, **tally(water, self.grid, self.tile)}
+        flags = (water == UNOBSERVED) * np.uint8(Flag.NO_DATA)
+        self.writer.write(self.tile, {"water": water, "flags": flags, **others}, record)
+        return record
+
+
+def _as_labels(block: np.ndarray) -> np.ndarray:
+    """`.where` leaves floats, with NaN for what it hid."""
+    block = np.nan_to_num(block, nan=UNOBSERVED)
+    if (wrong := (block != 0) & (block != WATER) & (block != np.uint8(UNOBSERVED))).any():
+        raise InputError(f"A water map holds 0, 1, and 255 or NaN for unobserved, not {block[wrong][0]}.")
+    return block.astype(np.uint8)
+
+
+def _grid(water: xr.DataArray) -> GeoBox:
+    grid = water.odc.geobox
+    return grid if isinstance(grid, GeoBox) else GeoBox(water.shape[-2:], Affine.identity(), None)
+
+
+def _days(water: xr.DataArray) -> list[date]:
+    steps = water.shape[0] if water.ndim == 3 else 1
+    if "time" in water.coords and water.time.dtype.kind == "M":
+        days = water.time.values.ravel().astype("datetime64[D]").tolist()
+    else:
+        days = [date.fromisoformat(UNDATED[:10])]
+    if len(set(days)) != steps:
+        raise InputError("A store holds one map a day, so each step needs its own date in a `time` coordinate.")
+    return days

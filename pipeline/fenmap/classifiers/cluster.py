@@ -1,0 +1,79 @@
+"""The default detector: Ward clusters of a sample, judged by physics, spread by naive Bayes."""
+
+from dataclasses import dataclass
+
+import fastcluster
+import numpy as np
+from scipy.cluster.hierarchy import fcluster
+
+from fenmap.classifiers import bayes
+from fenmap.classifiers.base import Detector, Model
+from fenmap.classifiers.physics import DOUBT, dryness
+from fenmap.kernel import kernel
+
+_SAMPLE_SIZES = (500, 2000, 500)  # at most this many plainly wet, doubtful and plainly dry pixels
+_CLUSTERS = 24
+_NOISE = 0.003  # of surface reflectance: no cluster is truly tighter
+
+
+@dataclass
+class ClusterDetector(Detector):
+    """Needs green and NIR, and uses one SWIR band where there is one.
+
+    Naive Bayes may overrule the physical limits only within DOUBT of them, so it is evaluated only
+    there, and a pond too rare to be sampled is still found.
+    """
+
+    bands: tuple[str, ...] = ("green", "nir", "swir16")
+
+    def needs(self) -> dict[str, str]:
+        return dict.fromkeys(("green", "nir"), "the cluster method")
+
+    def welcomes(self) -> tuple[str, ...]:
+        return ("swir16", "swir22")
+
+    def _fit(self, pixels: np.ndarray, rng: np.random.Generator, glint_angle: float | None) -> Model:
+        sample = _stratified_sample(pixels, rng)
+        if sample.shape[1] < 2:
+            return {"is_water": []}
+        features = _features(sample, dryness(sample), np.arange(sample.shape[1]))
+        labels = fcluster(fastcluster.linkage_vector(features.T, "ward"), _CLUSTERS, "maxclust") - 1
+        spectra = np.array([np.bincount(labels, band) for band in sample]) / np.bincount(labels)
+        return {
+            "bayes": bayes.fit(features, labels, least_variance=_NOISE**2),
+            "spectra": spectra.T.tolist(),
+            "is_water": (dryness(spectra) < 0).tolist(),
+        }
+
+    def _predict(self, pixels: np.ndarray) -> list[np.ndarray]:
+        misses = dryness(pixels)
+        water = (misses < 0).view(np.uint8)
+        if is_water := self.model_["is_water"]:
+            doubtful = np.flatnonzero(abs(misses) <= DOUBT)
+            labels = bayes.predict(self.model_["bayes"], _features(pixels, misses, doubtful))
+            water[doubtful] = np.array(is_water, np.uint8).take(labels)
+        return [water]
+
+
+def _stratified_sample(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Most of the sample goes where the decision is hard, however little of the scene that is."""
+    misses = dryness(pixels)
+    strata = map(np.flatnonzero, (misses < -DOUBT, abs(misses) <= DOUBT, misses > DOUBT))
+    chosen = [
+        rng.choice(stratum, min(size, stratum.size), replace=False)
+        for stratum, size in zip(strata, _SAMPLE_SIZES, strict=True)
+    ]
+    return np.ascontiguousarray(pixels[:, np.concatenate(chosen)])
+
+
+@kernel("f4[:, ::1](f4[:, ::1], f4[::1], i8[::1])")
+def _features(pixels: np.ndarray, misses: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Dryness counts double and brightness half, so that clusters part along the shore."""
+    features = np.empty((pixels.shape[0] + 1, chosen.size), np.float32)
+    for column, i in enumerate(chosen):
+        features[0, column] = 2 * min(max(misses[i], -2 * DOUBT), 2 * DOUBT)
+        features[1, column] = pixels[1, i] - pixels[0, i]
+        features[2, column] = pixels[0, i] / 2
+        if pixels.shape[0] > 2:
+            features[3, column] = pixels[2, i] / 2
+    return features

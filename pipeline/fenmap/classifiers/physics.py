@@ -1,0 +1,41 @@
+"""How far a spectrum is from looking like water. Every limit is a reflectance."""
+
+import numpy as np
+
+from fenmap.kernel import kernel
+
+# Water absorbs NIR, so its NIR is at most a little above its green. The allowance shrinks in the
+# dark, where it would otherwise let shaded vegetation through.
+_LEAST_NIR_EXCESS, _MOST_NIR_EXCESS = np.float32(0.01), np.float32(0.025)
+# Suspended sediment lifts NIR further, but the water is then bright in green and still black in SWIR.
+_TURBID_NIR_RATIO, _TURBID_GREEN, _TURBID_SWIR = np.float32(1.6), np.float32(0.08), np.float32(0.04)
+# Snow, ice and cloud can have the shape of water's spectrum, at a far higher level.
+_MOST_NIR = np.float32(0.22)
+# About what a pixel half of water and half of vegetation reflects. Haze and glint lift green as
+# much as SWIR, so SWIR may always be as high as green.
+_MOST_SWIR = np.float32(0.07)
+
+# Atmospheric correction and mixing move a spectrum by about this much: nearer the limits is unsure.
+DOUBT = np.float32(0.02)
+
+
+def dryness(pixels: np.ndarray) -> np.ndarray:
+    """The reflectance by which each spectrum misses being water; negative for water.
+
+    The rows of `pixels` are green, NIR and optionally SWIR.
+    """
+    return _dryness(np.ascontiguousarray(pixels, np.float32))
+
+
+@kernel("f4[::1](f4[:, ::1])")
+def _dryness(pixels: np.ndarray) -> np.ndarray:
+    greens, nirs, swirs = pixels[0], pixels[1], pixels[-1]
+    has_swir = pixels.shape[0] > 2
+    misses = np.empty(greens.size, np.float32)
+    for i in range(misses.size):
+        green, nir, swir = greens[i], nirs[i], swirs[i]
+        clear = nir - green - min(max(green, _LEAST_NIR_EXCESS), _MOST_NIR_EXCESS)
+        turbid = max(nir - _TURBID_NIR_RATIO * green, _TURBID_GREEN - green, swir - _TURBID_SWIR)
+        with_swir = max(min(clear, turbid), swir - max(_MOST_SWIR, green))
+        misses[i] = max(with_swir if has_swir else clear, nir - _MOST_NIR)
+    return misses

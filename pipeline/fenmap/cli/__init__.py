@@ -1,0 +1,135 @@
+"""The command line. Commands import their work late, so that `--help` is instant."""
+
+import gc
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fenmap import __version__
+from fenmap.cli import options as shared
+from fenmap.cli.options import given, with_options
+from fenmap.errors import FenmapError, InputError
+
+BAD_INPUT, GAPS = 2, 3
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+Source = Annotated[
+    list[str],
+    typer.Argument(
+        help="A catalog name such as earth-search, a catalog file, a STAC API or file, or GeoTIFFs.", metavar="SOURCE"
+    ),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at the output.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fenmap {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def fenmap(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, metavar="")
+    ] = False,
+) -> None:
+    """Map surface water from Landsat and Sentinel-2. To see it work offline: fenmap demo"""
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the results.")] = Path("fenmap-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Map the Sentinel-2 scene that ships with fenmap, and draw it.
+
+    Example: fenmap demo -o first-map
+    """
+    from fenmap.example import demo
+
+    summary, picture = demo(output, overwrite=overwrite)
+    print(f"{summary}\nPicture: {picture}")
+
+
+@app.command()
+@with_options({"Search": shared.SEARCH, "Files without metadata": shared.FILES})
+def search(
+    source: Source,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the scenes as STAC.")] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """List scenes. The saved file is a SOURCE, and remembers the area.
+
+    Example: fenmap search earth-search --aoi 80.7,7.2,80.9,7.35 --dates 2024-03 -o items.json
+    """
+    from fenmap.sources import day_of, find
+
+    found = find(source, **given(options))
+    if output:
+        text = json.dumps(found.to_dict())
+        if output.is_dir() or (output.exists() and not overwrite and output.read_bytes() != text.encode()):
+            raise InputError(f"{output} already exists. Choose another file, or pass --overwrite to replace it.")
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text)
+    for item in found.items:
+        cloud = item["properties"].get("eo:cloud_cover")
+        print(day_of(item), item["id"], "" if cloud is None else f"{cloud:.0f}% cloud", sep="  ")
+    print(f"Scenes: {len(found.items):,}" + (f", saved to {output}" if output else ""))
+
+
+@app.command()
+@with_options(
+    {
+        "Search": shared.SEARCH,
+        "Grid": shared.GRID,
+        "Masks and corrections": shared.PREPARATION,
+        "Work": shared.WORK,
+        "Files without metadata": shared.FILES,
+        "With --method waterdetect": shared.WATERDETECT,
+    }
+)
+def water(
+    source: Source,
+    output: Annotated[str, typer.Option("--output", "-o", help="The Zarr store.", metavar="OUT.zarr")],
+    method: Annotated[str, typer.Option(help="cluster, waterdetect, ndwi, mndwi, awei or mbwi.")] = "cluster",
+    threshold: Annotated[str | None, typer.Option(help="For an index: a number (default 0) or otsu.")] = None,
+    zarr_format: Annotated[int, typer.Option(help="2 for older GIS programs.")] = 3,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")] = False,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Map water on every date. Run it again to resume, retry failures or add dates.
+
+    Example: fenmap water earth-search --aoi 80.7,7.2,80.9,7.35 --dates 2024-03 -o victoria.zarr
+    """
+    from fenmap import api
+
+    options = given(options | {"method": method, "threshold": threshold})
+    cluster = options.pop("cluster", None)
+    if dry_run:
+        print(api.dry_run(source, **options))
+        return
+    summary = api.water(source, output, overwrite=overwrite, cluster=cluster, zarr_format=zarr_format, **options)  # type: ignore[arg-type]
+    print(summary)
+    if not summary.complete:
+        raise typer.Exit(GAPS)
+
+
+def main() -> None:
+    # Dask already uses every core, and idle BLAS threads spin. Collecting during imports frees nothing.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    try:
+        app()
+    except (FenmapError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -1,0 +1,77 @@
+"""Options that several commands share. Each one is the keyword of the same name in Python."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+Options = dict[str, tuple[Any, dict[str, Any]]]
+
+
+def _option(kind: Any, text: str, metavar: str | None = None, *flags: str) -> tuple[Any, dict[str, Any]]:
+    return kind, {"help": text, "metavar": metavar, "flags": flags}
+
+
+SEARCH = {
+    "aoi": _option(str, "The area: W,S,E,N in degrees, or a vector file.", "AREA"),
+    "dates": _option(str, "2024, 2024-03 or 2024-01-15/2024-06-30.", "PERIOD"),
+    "collection": _option(str, "Collection ids, separated by commas.", "IDS"),
+    "max_cloud": _option(float, "Skip scenes with more cloud. Default: keep all.", "PERCENT"),
+}
+FILES = {
+    "sensor": _option(str, "sentinel-2, or landsat-4 to landsat-9.", "NAME"),
+    "bands": _option(str, "A stack's layers in order, such as green,skip,nir,scl.", "NAMES"),
+    "scale": _option(float, "Reflectance = count x scale + offset.", "NUMBER"),
+    "offset": _option(float, "In reflectance, such as -0.1.", "NUMBER"),
+}
+GRID = {
+    "crs": _option(str, "Default: the scenes' own, else UTM or equal-area.", "CRS"),
+    "resolution": _option(float, "Pixel size in the units of the CRS.", "SIZE"),
+    "like": _option(str, "Reuse the grid of a store or a GeoTIFF.", "STORE"),
+}
+PREPARATION = {"mask": _option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES")}
+WORK = {
+    "cluster": _option(str, "'local' for worker processes, or a scheduler's address.", "WHERE"),
+    "chunk": _option(int, "Tile edge. Default: 2048.", "PIXELS"),
+    "seed": _option(int, "The same seed gives the same map. Default: 0.", "N"),
+    "requester_pays": _option(bool, "Accept AWS's bill for reading such buckets.", None, "--requester-pays"),
+}
+WATERDETECT = {
+    "features": _option(list[str], "A feature set, such as mndwi,ndwi,swir22. Repeat it to vote.", "NAMES"),
+    "min_votes": _option(int, "Feature sets that must agree. Default: over half.", "N"),
+    "linkage": _option(str, "average (default), ward, single or complete.", "NAME"),
+    "min_clusters": _option(int, "Default: 2.", "K"),
+    "max_clusters": _option(int, "Default: 7.", "K"),
+    "k_score": _option(str, "calinski-harabasz (default) or silhouette.", "NAME"),
+    "rule": _option(str, "maxmbwi (default), maxmndwi, maxndwi, minnir, minmir or minmir2.", "NAME"),
+    "clip": _option(str, "Limits on water, such as 'mndwi>-0.1,swir22<0.075', or none.", "LIMITS"),
+    "save_clusters": _option(bool, "Also store the cluster image.", None, "--save-clusters"),
+}
+
+
+def with_options(panels: dict[str, Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add options to a command that takes `**options`, under a heading each."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(command)
+        parameters = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        for panel, options in panels.items():
+            for name, (kind, about) in options.items():
+                option = typer.Option(
+                    *about["flags"], help=about["help"], metavar=about["metavar"], rich_help_panel=panel
+                )
+                annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+                parameters.append(
+                    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+                )
+                command.__annotations__[name] = annotation
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user typed, so that defaults are written once, in the Python functions."""
+    return {name: value for name, value in options.items() if value is not None and value != []}

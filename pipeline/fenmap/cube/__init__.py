@@ -1,0 +1,1 @@
+"""Scenes, the output grid, and reading the one onto the other."""

@@ -1,0 +1,144 @@
+"""Which scenes fall on which day and tile. Nothing here reads a pixel."""
+
+import math
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+import shapely
+from odc.geo import Geometry
+from odc.geo.geobox import GeoBox
+
+from fenmap.area import LONLAT, ORDER_HINT, footprint
+from fenmap.cube.grid import GridRequest, choose_grid, in_pixels, window_around, window_of
+from fenmap.cube.ground import pixel_metres
+from fenmap.cube.raster import Raster
+from fenmap.cube.scene import Scene
+from fenmap.cube.window import Window
+from fenmap.errors import InputError, ReadError
+
+DEFAULT_CHUNK = 2048
+CHUNK_LIMITS = (8, 16384)
+MOST_TILES = 20_000_000  # scene-tiles in one run
+_MARGIN = 0.2  # degrees kept around a scene when the area is cut down to it
+_TILES_ABREAST = 6  # so that the blocks between one row of tiles and the next are still in memory
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A scene on the output grid. `area` is the part of the user's area near it, or None for all of it."""
+
+    scene: Scene
+    window: Window
+    area: shapely.Geometry | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Layout:
+    scenes: tuple[Scene, ...]
+    grid: GeoBox
+    area: shapely.Geometry | None
+    request: GridRequest
+    chunk: int
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @cached_property
+    def days(self) -> dict[date, list[Placement]]:
+        """Each day's scenes in the order they are merged: finest pixels first, then by id."""
+        whole = Window.of(self.grid.shape.yx)
+        known: dict[object, tuple[Window, shapely.Geometry | None, int]] = {}
+        ranked = []
+        for scene in self.scenes:
+            key = scene.geobox, _box_near(scene) if scene.geobox else scene.outline
+            if key not in known:
+                metres = round(pixel_metres(scene.geobox)) if scene.geobox else 0
+                known[key] = self._extent(scene) & whole, self._area_near(scene), metres
+            window, area, metres = known[key]
+            if window.size and not (area is not None and area.is_empty):
+                ranked.append(((scene.day, metres, scene.id), Placement(scene, window, area)))
+        if not ranked:
+            raise InputError(f"No scene lies on the output grid. Check --like and --aoi. {ORDER_HINT}")
+        if sum(p.window.coarsened(self.chunk, self.chunk).size for _, p in ranked) > MOST_TILES:
+            raise InputError(f"The run has over {MOST_TILES:,} tiles. Raise --chunk or --resolution, or split it.")
+        days = defaultdict(list)
+        for _, placement in sorted(ranked, key=lambda pair: pair[0]):
+            days[placement.scene.day].append(placement)
+        return dict(days)
+
+    @cached_property
+    def dates(self) -> list[date]:
+        return list(self.days)
+
+    def _extent(self, scene: Scene) -> Window:
+        if scene.geobox:
+            return window_of(scene.geobox, self.grid)
+        return window_around(scene.outline.buffer(0.02), self.grid)  # outlines are approximate
+
+    def _area_near(self, scene: Scene) -> shapely.Geometry | None:
+        """A country's outline is too heavy to send with every task."""
+        if self.area is None:
+            return None
+        box = shapely.box(*_box_near(scene))
+        return None if self.area.covers(box) else self.area & box
+
+    @cached_property
+    def area_in_pixels(self) -> shapely.Geometry:
+        """The part of the grid that the user asked for."""
+        whole = shapely.box(0, 0, self.grid.width, self.grid.height)
+        if self.area is None:
+            return whole
+        near = self.area & shapely.box(*footprint(self.grid).buffer(_MARGIN).bounds)
+        wanted = shapely.make_valid(in_pixels(near, self.grid)) & whole if not near.is_empty else near
+        shapely.prepare(wanted)
+        return wanted
+
+    def tiles(self, day: date) -> dict[Window, list[Placement]]:
+        """The day's tiles that have a scene and touch the area, in the order they are best read."""
+        whole = Window.of(self.grid.shape.yx)
+        tiles = defaultdict(list)
+        for placement in self.days.get(day, []):
+            for cell in placement.window.coarsened(self.chunk, self.chunk).cells():
+                tiles[cell.scaled(self.chunk, self.chunk) & whole].append(placement)
+        band = _TILES_ABREAST * max(self.chunk, DEFAULT_CHUNK)
+        order = sorted(tiles, key=lambda tile: (tile.left // band, tile))
+        if self.area is None or not order:
+            return {tile: tiles[tile] for tile in order}
+        top, left, bottom, right = zip(*order, strict=True)
+        touches = shapely.intersects(self.area_in_pixels, shapely.box(left, top, right, bottom))
+        return {tile: tiles[tile] for tile, keep in zip(order, touches, strict=True) if keep}
+
+
+def lay_out(
+    scenes: list[Scene], area: shapely.Geometry | None, request: GridRequest, chunk: int | None, peek: bool = True
+) -> Layout:
+    """`peek` allows one file to be opened where no item states its grid."""
+    chunk = DEFAULT_CHUNK if chunk is None else chunk
+    if not CHUNK_LIMITS[0] <= chunk <= CHUNK_LIMITS[1]:
+        raise InputError(f"--chunk must be from {CHUNK_LIMITS[0]} to {CHUNK_LIMITS[1]} pixels, not {chunk}.")
+    geoboxes = [scene.geobox for scene in scenes if scene.geobox]
+    unplaced = [scene.outline for scene in scenes if not scene.geobox]
+    if not geoboxes and request.like is None:
+        geoboxes = [_own_grid(scenes) if peek else _likely_grid(scenes[0])]
+    return Layout(tuple(scenes), choose_grid(geoboxes, unplaced, area, request), area, request, chunk)
+
+
+def _own_grid(scenes: list[Scene]) -> GeoBox:
+    band = scenes[0].leading_band
+    try:
+        return Raster(band.href, band.route, uuid.uuid4().hex).header.geobox
+    except ReadError:
+        return _own_grid(scenes[1:3]) if scenes[1:] else _likely_grid(scenes[0])
+
+
+def _likely_grid(scene: Scene) -> GeoBox:
+    outline = Geometry(scene.outline, LONLAT).to_crs("utm")
+    return GeoBox.from_geopolygon(outline, resolution=10 if scene.sensor == "msi" else 30)
+
+
+def _box_near(scene: Scene) -> tuple[float, ...]:
+    """Rounded outwards, so that the scenes of one tile share it."""
+    west, south, east, north = (edge / _MARGIN for edge in scene.outline.bounds)
+    edges = math.floor(west) - 1, math.floor(south) - 1, math.ceil(east) + 1, math.ceil(north) + 1
+    return tuple(edge * _MARGIN for edge in edges)

@@ -1,0 +1,56 @@
+"""What the tasks of one process share: decoded blocks, file headers and per-scene findings."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+T = TypeVar("T")
+
+
+class Memory:
+    """A bounded cache in which a value is made once, while other threads that want it wait."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._entries: LRUCache[Hashable, tuple[Future, int]] = LRUCache(capacity, lambda entry: entry[1])
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def claim(self, sizes: Mapping[Any, int]) -> Iterator[tuple[dict[Any, Future], dict[Any, Future]]]:
+        """Yield the futures that the caller must fill, and those that others have or will."""
+        mine, theirs = {}, {}
+        with self._lock:
+            for key, size in sizes.items():
+                if key in self._entries:
+                    theirs[key] = self._entries[key][0]
+                else:
+                    mine[key] = Future[Any]()
+                    if size <= self.capacity:
+                        self._entries[key] = mine[key], size
+        try:
+            yield mine, theirs
+        except BaseException as error:
+            with self._lock:
+                for key, future in mine.items():
+                    if not future.done():
+                        self._entries.pop(key, None)
+                        future.set_exception(error)
+            raise
+
+    def get(self, key: Hashable, make: Callable[[], T], size: int = 1) -> T:
+        with self.claim({key: size}) as (mine, theirs):
+            if mine:
+                mine[key].set_result(make())
+            return (mine or theirs)[key].result()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+
+
+PIXELS = Memory(256 << 20)  # counts bytes
+FACTS = Memory(4096)  # counts entries

@@ -1,0 +1,121 @@
+"""Decoding raster files, each block once."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import rasterio
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.access import Route, with_file
+from fenmap.cube.memory import FACTS, PIXELS
+from fenmap.cube.window import Window
+from fenmap.errors import ReadError
+
+_LEAST_BLOCK = 1 << 16  # pixels: thinner strips are handled in groups
+_COUNT_TYPES = {"uint8": "uint16", "int8": "int16", "uint16": "uint16", "int16": "int16"}
+
+
+@dataclass(frozen=True)
+class Header:
+    geobox: GeoBox
+    block: tuple[int, int]
+    overviews: list[int]
+    dtype: str
+    nodata: float | None
+    scales: tuple[float, ...]
+    offsets: tuple[float, ...]
+
+    @property
+    def count_type(self) -> str:
+        """The nearest type that the kernels are compiled for."""
+        return _COUNT_TYPES.get(self.dtype, "float32")
+
+
+@dataclass(frozen=True)
+class Raster:
+    """One file, or one of its overviews. `run` keeps one run from seeing what an earlier one read."""
+
+    href: str
+    route: Route
+    run: str
+    overview: int | None = None
+
+    @property
+    def header(self) -> Header:
+        key = self.run, self.href, self.overview
+        return FACTS.get(key, lambda: with_file(self.href, self.route, self._read_header))
+
+    def reduced(self, factor: float) -> "Raster":
+        """The smallest overview that is at most `factor` times coarser."""
+        levels = [level for level, by in enumerate(self.header.overviews) if by <= factor * 1.01]
+        return replace(self, overview=levels[-1]) if levels else self
+
+    def read(self, layers: tuple[int, ...], window: Window) -> np.ndarray:
+        """Counts as (layer, y, x). Blocks that the window cuts are kept for the windows next to it."""
+        header = self.header
+        whole = Window.of(header.geobox.shape.yx)
+        extent = window.coarsened(*header.block).scaled(*header.block) & whole
+        canvas = np.empty((len(layers), *extent.shape), header.count_type)
+        blocks = list(extent.tiles(*header.block))
+        cut = {
+            (self.run, self.href, self.overview, layers, block): block.size * len(layers) * canvas.itemsize
+            for block in blocks
+            if block & window != block
+        }
+
+        def part(block: Window) -> np.ndarray:
+            return canvas[:, *block.within(extent)]
+
+        def decode(path: str) -> None:
+            with self._open(path) as file:
+                for box in _rectangles(missing):
+                    file.read(layers, out=part(box), window=((box.top, box.bottom), (box.left, box.right)))
+
+        with PIXELS.claim(cut) as (mine, theirs):
+            known = {key[-1] for key in theirs}
+            if missing := [block for block in blocks if block not in known]:
+                with_file(self.href, self.route, decode)
+            for key, future in mine.items():
+                future.set_result(part(key[-1]).copy())
+            for key, future in theirs.items():
+                try:
+                    part(key[-1])[:] = future.result()
+                except ReadError:  # its reader may have failed on some other block
+                    missing = [key[-1]]
+                    with_file(self.href, self.route, decode)
+        return part(window)
+
+    def _open(self, path: str) -> rasterio.DatasetReader:
+        return rasterio.open(path, **({} if self.overview is None else {"overview_level": self.overview}))
+
+    def _read_header(self, path: str) -> Header:
+        with self._open(path) as file:
+            if file.crs is None:
+                raise ReadError(f"Cannot place {self.href}: it has no CRS.")
+            height, width = file.block_shapes[0]
+            return Header(
+                GeoBox(file.shape, file.transform, file.crs),
+                (height * max(_LEAST_BLOCK // (height * width), 1) if width >= file.width else height, width),
+                file.overviews(1),
+                file.dtypes[0],
+                file.nodata,
+                file.scales,
+                file.offsets,
+            )
+
+
+def _rectangles(blocks: list[Window]) -> list[Window]:
+    """Join blocks given in reading order, so that GDAL can fetch many in one go."""
+    runs: list[Window] = []
+    for block in blocks:
+        if runs and (runs[-1].top, runs[-1].right) == (block.top, block.left):
+            runs[-1] |= block
+        else:
+            runs.append(block)
+    boxes: list[Window] = []
+    for run in sorted(runs, key=lambda run: (run.left, run.right)):
+        if boxes and (boxes[-1].left, boxes[-1].right, boxes[-1].bottom) == (run.left, run.right, run.top):
+            boxes[-1] |= run
+        else:
+            boxes.append(run)
+    return boxes

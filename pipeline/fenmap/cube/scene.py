@@ -1,0 +1,166 @@
+"""A scene as tasks see it: a small record made from one of our STAC items."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from shapely.geometry import shape
+
+from fenmap.bands import BANDS
+from fenmap.cube.access import Route, is_remote, route_to
+from fenmap.masks import SCHEMES, Rule, Scheme
+from fenmap.sources import Found, day_of
+from fenmap.sources.catalog import access_rules
+from fenmap.sources.items import Item
+from fenmap.sources.versions import acquisition
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    """Reflectance is count x scale + offset. What is None is left to the file."""
+
+    href: str
+    route: Route
+    layer: int = 1
+    scale: float | None = None
+    offset: float | None = None
+    nodata: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    href: str
+    route: Route
+    layer: int
+    scheme: Scheme
+
+
+@dataclass(frozen=True)
+class Angles:
+    """In degrees, for the middle of the scene. Azimuths point from the ground to the sun and the sensor."""
+
+    sun_zenith: float
+    sun_azimuth: float
+    view_zenith: float = 0.0
+    view_azimuth: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Scene:
+    id: str
+    acquisition: str
+    day: date
+    sensor: str | None
+    level: str
+    radiometry: str
+    angles: Angles | None
+    outline: shapely.Geometry
+    geobox: GeoBox | None
+    bands: dict[str, Band]
+    masks: tuple[Mask, ...]
+    hidden: frozenset[str] = frozenset()  # bands the user left out; masks and corrections still use them
+
+    def __repr__(self) -> str:
+        return f"Scene({self.id})"
+
+    @property
+    def offered(self) -> list[str]:
+        return [band for band in self.bands if band not in self.hidden]
+
+    @property
+    def leading_band(self) -> Band:
+        return self.bands.get("green") or next(iter(self.bands.values()))
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.leading_band.href)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the pixels may have, but not when the files move or their token does."""
+        bands = {name: [b.layer, b.scale, b.offset, b.nodata, file_stamp(b.href)] for name, b in self.bands.items()}
+        masks = [[mask.layer, repr(mask.scheme), file_stamp(mask.href)] for mask in self.masks]
+        return digest([self.id, self.level, self.radiometry, repr(self.angles), bands, masks])
+
+
+def digest(description: Any) -> str:
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def file_stamp(href: str) -> list[int] | None:
+    """Size and time of a local file, or of the archive that holds it."""
+    path = Path(href.partition("{")[2].partition("}")[0] if href.startswith("/vsi") else href)
+    if is_remote(href) or not path.is_file():
+        return None
+    return [path.stat().st_size, path.stat().st_mtime_ns]
+
+
+def make_scenes(found: Found, requester_pays: bool) -> list[Scene]:
+    rules = access_rules(found.catalog)
+    routes: dict[Any, Route] = {}
+
+    def route(asset: Item) -> Route:
+        href, billed = asset["href"], bool(asset.get("storage:requester_pays"))
+        key = is_remote(href) and (*href.split("/", 3)[:3], billed)
+        if key not in routes:
+            routes[key] = route_to(href, rules, billed, requester_pays)
+        return routes[key]
+
+    return [_scene(item, route) for item in found.items]
+
+
+def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
+    properties = item["properties"]
+    bands, masks = {}, []
+    for name, asset in item["assets"].items():
+        place = asset["href"], route(asset), asset.get("fenmap:band", 1)
+        if scheme := asset.get("fenmap:mask"):
+            masks.append(Mask(*place, SCHEMES[scheme] if isinstance(scheme, str) else _scheme(scheme)))
+        elif name in BANDS:
+            stated = asset["raster:bands"][0]
+            numbers = (None if key not in stated else float(stated[key]) for key in ("scale", "offset", "nodata"))
+            bands[name] = Band(*place, *numbers)
+    if "nir08" in bands:
+        bands.setdefault("nir", bands["nir08"])
+    crs = properties.get("proj:code") or properties.get("proj:wkt2")
+    grid = properties.get("proj:shape"), properties.get("proj:transform")
+    return Scene(
+        id=item["id"],
+        acquisition=acquisition(item),
+        day=day_of(item),
+        sensor=properties.get("fenmap:sensor"),
+        level=properties.get("fenmap:level", "surface"),
+        radiometry=properties["fenmap:radiometry"],
+        angles=_angles(properties),
+        outline=shape(item["geometry"]),
+        geobox=_geobox(crs, *map(tuple, grid)) if crs and all(grid) else None,
+        bands={name: bands[name] for name in BANDS if name in bands},
+        masks=tuple(masks),
+    )
+
+
+def _scheme(rules: dict[str, Any]) -> Scheme:
+    return {
+        name: Rule(**{test: tuple(value) if isinstance(value, list) else value for test, value in rule.items()})
+        for name, rule in rules.items()
+    }
+
+
+@lru_cache(1024)
+def _geobox(crs: str, size: tuple[int, int], transform: tuple[float, ...]) -> GeoBox:
+    return GeoBox(size, Affine(*transform[:6]), crs)
+
+
+def _angles(properties: Item) -> Angles | None:
+    elevation, azimuth = properties.get("view:sun_elevation"), properties.get("view:sun_azimuth")
+    if elevation is None or azimuth is None:
+        return None
+    return Angles(90 - elevation, azimuth, properties.get("view:incidence_angle", 0.0), properties.get("view:azimuth"))

@@ -1,0 +1,160 @@
+"""A cube or a water map as a plan: all that decides its pixels, and none of them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import shapely
+from odc.geo.geobox import GeoBox
+
+from fenmap.bands import BANDS, find_band
+from fenmap.classifiers import make_detector
+from fenmap.classifiers.base import Detector
+from fenmap.cube.grid import GridRequest
+from fenmap.cube.layout import Layout, Placement, lay_out
+from fenmap.cube.scene import Scene, digest, make_scenes
+from fenmap.errors import InputError, unknown
+from fenmap.masks import read_classes
+from fenmap.preprocess.options import Preparation
+from fenmap.preprocess.view import View
+from fenmap.sources import find, names
+from fenmap.sources.geotiff import describe, is_raster
+from fenmap.store.schema import describe_grid
+from fenmap.store.water import stored_grid
+
+# Raised whenever the same settings would give another map, so that old and new tiles never mix.
+ALGORITHM_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class CubePlan:
+    layout: Layout
+    preparation: Preparation
+    stated: dict[str, Any]  # what the user said about the files
+
+    @cached_property
+    def bands(self) -> list[str]:
+        """Those that any scene has."""
+        present = {band for scene in self.layout.scenes for band in scene.offered}
+        return [band for band in BANDS if band in present]
+
+    def view(self, placement: Placement) -> View:
+        return View(placement, self.layout.grid, self.preparation, self.layout.run)
+
+    def with_bands(self, bands: Sequence[str]) -> "CubePlan":
+        def limited(scene: Scene) -> Scene:
+            return replace(scene, hidden=scene.hidden | (scene.bands.keys() - bands))
+
+        if set(bands) >= set(self.bands):
+            return self
+        return replace(self, layout=replace(self.layout, scenes=tuple(map(limited, self.layout.scenes))))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        area = self.layout.area
+        if area is not None:
+            # To a centimetre, so that the same area from another file format is the same area.
+            outline = shapely.normalize(shapely.set_precision(area, 1e-7))
+            area = {"bounds": list(outline.bounds), "digest": digest(outline.wkb_hex)}
+        request = self.layout.request
+        grid = {"crs": request.crs and str(request.crs), "resolution": request.resolution, "like": bool(request.like)}
+        return {"area": area, **grid, **self.preparation.describe(), **self.stated}
+
+    @cached_property
+    def token(self) -> str:
+        scenes = [[scene.fingerprint, scene.leading_band.href] for scene in self.layout.scenes]
+        return digest([self.settings, describe_grid(self.layout.grid), self.layout.chunk, scenes])
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+@dataclass(frozen=True, repr=False)
+class WaterPlan:
+    cube: CubePlan
+    method: str
+    detector: Detector
+    seed: int
+
+    def detector_for(self, scene: Scene) -> Detector:
+        detector = self.detector.for_bands(scene.offered, f"Scene {scene.id}")
+        return detector.set_params(random_state=scene_seed(self.seed, scene.id))
+
+    def fingerprint(self, scene: Scene) -> str:
+        """Changes when a scene's part of the map may."""
+        return digest([scene.fingerprint, self.detector_for(scene).bands])
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """With the grid, the identity of a store."""
+        options = {key: value for key, value in self.detector.get_params().items() if key not in _PER_SCENE}
+        identity = {"method": self.method, **options, "seed": self.seed, "algorithm": ALGORITHM_VERSION}
+        return json.loads(json.dumps(identity | self.cube.settings, default=float))
+
+    @cached_property
+    def token(self) -> str:
+        return digest([self.cube.token, self.settings, [self.fingerprint(scene) for scene in self.cube.layout.scenes]])
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+_PER_SCENE = ("bands", "random_state")
+
+
+def scene_seed(seed: int, scene_id: str) -> int:
+    return int(digest([int(seed), scene_id])[:8], 16)
+
+
+def plan_cube(
+    source: Any,
+    *,
+    crs: Any = None,
+    resolution: float | None = None,
+    like: Any = None,
+    chunk: int | None = None,
+    mask: str | Sequence[str] | None = None,
+    requester_pays: bool = False,
+    dry_run: bool = False,
+    **query: Any,
+) -> CubePlan:
+    preparation = Preparation(read_classes(mask))
+    request = GridRequest(crs, resolution, _grid_of(like))
+    found = find(source, **query)
+    layout = lay_out(make_scenes(found, requester_pays or dry_run), found.area, request, chunk, peek=not dry_run)
+    stated = {key: query[key] for key in ("scale", "offset") if query.get(key) is not None}
+    plan = CubePlan(layout, preparation, stated)
+    if labels := names(query.get("bands")):
+        sensor = layout.scenes[0].sensor
+        wanted = [band for label in labels if (band := find_band(label, sensor))]
+        for band in set(wanted) - set(plan.bands):
+            raise InputError(f"No scene has the band '{band}'. They have: {', '.join(plan.bands)}.")
+        if not wanted:
+            raise unknown("band", labels[0], plan.bands)
+        plan = replace(plan, stated=stated | {"bands": labels}).with_bands(wanted + ["nir"] * ("nir08" in wanted))
+    return plan
+
+
+def plan_water(cube: CubePlan, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:
+    plan = WaterPlan(cube, method.lower(), make_detector(method, **options), int(seed))
+    for scene in cube.layout.scenes:
+        plan.detector_for(scene)  # names a missing band before any work starts
+    return plan
+
+
+def _grid_of(like: Any) -> GeoBox | None:
+    if like is None or isinstance(like, GeoBox):
+        return like
+    if isinstance(like, str | PathLike):
+        grid = describe(str(like))[0] if is_raster(str(like)) else stored_grid(like)
+    else:
+        import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
+
+        grid = like.odc.geobox
+    if grid is None or grid.crs is None:
+        name = like if isinstance(like, str | PathLike) else "the array"
+        raise InputError(f"--like needs a fenmap store or a georeferenced raster, and {name} is neither.")
+    return grid

@@ -1,0 +1,167 @@
+"""Running a water plan into a store: only what is not there yet."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from os import PathLike
+from typing import Any, Literal
+
+from dask.system import CPU_COUNT
+
+from fenmap.cube.layout import DEFAULT_CHUNK, Layout, Placement
+from fenmap.cube.memory import PIXELS
+from fenmap.cube.window import Window
+from fenmap.engine.blocks import SceneWork
+from fenmap.engine.jobs import MapTiles, run_jobs
+from fenmap.engine.plan import WaterPlan
+from fenmap.engine.resume import fit_to_store
+from fenmap.engine.summary import Summary, day_totals, progress_bar
+from fenmap.engine.workers import Workers, connect
+from fenmap.errors import InputError
+from fenmap.store.objects import Objects
+from fenmap.store.water import DayWriter, Record, WaterStore, save_fit
+
+_MOST_TILES_A_TASK = 12  # of the default size, on a cluster: neighbours then share blocks on one worker
+
+
+@dataclass(frozen=True)
+class Output:
+    location: str | PathLike
+    overwrite: bool = False
+    zarr_format: Literal[2, 3] = 3
+    cluster: Any = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.zarr_format not in (2, 3):
+            raise InputError(f"--zarr-format is 2 or 3, not {self.zarr_format}.")
+
+
+def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> Summary:
+    started = started or time.monotonic()
+    objects = Objects.at(output.location)
+    _check_output(objects, plan.cube.layout)
+    if store := WaterStore.find(objects, output.overwrite):
+        plan = fit_to_store(plan, store)
+    layout = plan.cube.layout
+    with connect(output.cluster, _threads(layout)) as workers:
+        work = {day: [scene_work(plan, placement) for placement in placed] for day, placed in layout.days.items()}
+        if store is None:
+            # Most bad input shows in the first fit, and must show before an old store is cleared.
+            first = next(iter(work.values()))[0]
+            fit = workers.executor.submit(first.fit).result()
+            layers = [*plan.detector.layers, "flags"]
+            store = WaterStore.create(objects, plan.settings, layout.grid, layout.chunk, layers, output.zarr_format)
+            if "model" in fit:
+                save_fit(objects, first.fingerprint, fit)
+        with store.removed_if_refused():
+            written = _Run(layout, work, store, workers).finish(output.progress)
+    PIXELS.clear()
+    dates = {str(day): store.dates[str(day)] for day in work}
+    return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
+
+
+def scene_work(plan: WaterPlan, placement: Placement) -> SceneWork:
+    return SceneWork(plan.cube.view(placement), plan.detector_for(placement.scene), plan.fingerprint(placement.scene))
+
+
+def _check_output(objects: Objects, layout: Layout) -> None:
+    if objects.path is None:
+        return
+    inside = f"{objects.path}/"
+    if any(inside in f"{band.href}/" for scene in layout.scenes for band in scene.bands.values()):
+        raise InputError(f"{objects.path} holds the input. Give the store a name of its own, such as water.zarr.")
+    if not (parent := next(path for path in objects.path.parents if path.exists())).is_dir():
+        raise InputError(f"Cannot write to {objects.path}: {parent} is a file, not a folder.")
+
+
+def _threads(layout: Layout) -> int:
+    """More threads than cores hide the network's latency, as far as memory allows."""
+    if not layout.scenes[0].is_remote:
+        return CPU_COUNT
+    is_small = (Window.of(layout.grid.shape.yx) & Window(0, 0, layout.chunk, layout.chunk)).size <= 1 << 20
+    return max(CPU_COUNT, 16 if is_small else 8)
+
+
+@dataclass
+class _Run:
+    layout: Layout
+    work: dict[date, list[SceneWork]]
+    store: WaterStore
+    workers: Workers
+    records: dict[date, dict[Window, Record]] = field(default_factory=lambda: defaultdict(dict))
+
+    def finish(self, progress: bool) -> int:
+        """Map the days that are new, changed or have gaps. Returns the number of tiles written."""
+        scenes = {day: _describe(work) for day, work in self.work.items() if not self._is_done(day)}
+        if not scenes and self.store.attributes["complete"]:
+            return 0
+        resumed = [day for day in scenes if str(day) in self.store.dates]
+        self.store.begin(scenes)
+        for day in resumed:
+            self.records[day] = self.store.records(day)
+        left = {day: len(self._tiles(day)) for day in scenes}
+        total, totals = sum(left.values()), {}
+        with progress_bar(total, progress) as advance:
+            for job, records in run_jobs(self._jobs(self.store.writers(scenes), total), self.workers):
+                day = job.writer.day
+                self.records[day] |= records
+                left[day] -= len(records)
+                advance(len(records))
+                if not left[day]:
+                    totals[day] = self._close(day)
+        self.store.update({day: totals.get(day) or self._close(day) for day in scenes})
+        return total
+
+    def _is_done(self, day: date) -> bool:
+        stored = self.store.dates.get(str(day), {})
+        return stored.get("complete", False) and _fingerprints(self.work[day]) == {
+            name: scene["fingerprint"] for name, scene in stored["scenes"].items()
+        }
+
+    def _tiles(self, day: date) -> dict[Window, list[SceneWork]]:
+        """The tiles left to do. One that a replaced scene no longer covers is done with no scene."""
+        by_id, records = {scene.id: scene for scene in self.work[day]}, self.records[day]
+        planned = {tile: [by_id[p.scene.id] for p in placed] for tile, placed in self.layout.tiles(day).items()}
+        return {
+            tile: scenes
+            for tile, scenes in (planned | {tile: [] for tile in records if tile not in planned}).items()
+            if tile not in records or records[tile]["failures"] or records[tile]["scenes"] != _fingerprints(scenes)
+        }
+
+    def _jobs(self, writers: dict[date, DayWriter], total: int) -> Iterator[MapTiles]:
+        least = max((DEFAULT_CHUNK // self.layout.chunk) ** 2 // 4, 1)
+        for day, writer in writers.items():
+            tiles = list(self._tiles(day).items())
+            self.store.forget(day, [tile for tile, _ in tiles if tile in self.records[day]])
+            most = least * _MOST_TILES_A_TASK if self.workers.client else least
+            size = max(min(total // (8 * self.workers.slots()), most), 1)
+            groups = [dict(tiles[start : start + size]) for start in range(0, len(tiles), size)]
+            members = [{scene.id: scene for scenes in group.values() for scene in scenes}.values() for group in groups]
+            uses = Counter(scene.id for scenes in members for scene in scenes)
+            stored = self.store.fits([scene.fingerprint for scene in self.work[day]])
+            for group, scenes in zip(groups, members, strict=True):
+                fits = {scene.fingerprint: stored[scene.fingerprint] for scene in scenes if scene.fingerprint in stored}
+                shared = tuple(scene for scene in scenes if uses[scene.id] > 1 and scene.fingerprint not in fits)
+                yield MapTiles(group, self.layout.grid, writer, shared, fits)
+
+    def _close(self, day: date) -> Record:
+        scenes = _describe(self.work[day])
+        fits = self.store.fits([scene["fingerprint"] for scene in scenes.values()])
+        for scene in scenes.values():
+            scene.update(fits.get(scene["fingerprint"], {}).get("findings", {}))
+        return {"scenes": scenes, **day_totals(self.records.pop(day, {}).values(), self.layout.area_in_pixels.area)}
+
+
+def _fingerprints(scenes: list[SceneWork]) -> dict[str, str]:
+    return {scene.id: scene.fingerprint for scene in scenes}
+
+
+def _describe(work: list[SceneWork]) -> Record:
+    scenes = ((scene.view.placement.scene, scene.fingerprint) for scene in work)
+    return {
+        scene.id: {"sensor": scene.sensor, "level": scene.level, "acquisition": scene.acquisition, "fingerprint": mark}
+        for scene, mark in scenes
+    }

@@ -1,0 +1,78 @@
+"""What a run reports: progress while it works, and a summary at the end."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from odc.geo.geobox import GeoBox
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from fenmap.sources.items import UNDATED
+from fenmap.store.water import Record
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`dates` maps each day to its scenes, `water_km2`, `observed` share and `failures`."""
+
+    store: str
+    dates: Mapping[str, Record]
+    complete: bool
+    seconds: float
+    tiles_written: int
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Scene id -> why it could not be read."""
+        return {scene: cause for day in self.dates.values() for scene, cause in day["failures"].items()}
+
+    def __repr__(self) -> str:
+        scenes = sum(len(day["scenes"]) for day in self.dates.values())
+        lines = [f"{'date':<10}  {'scenes':>6}  {'water km2':>11}  {'observed':>8}"]
+        for name, day in self.dates.items():
+            area = "-" if day["water_km2"] is None or not day["observed"] else f"{day['water_km2']:,.3f}"
+            label = "undated" if name == UNDATED[:10] else name
+            lines.append(f"{label:<10}  {len(day['scenes']):>6}  {area:>11}  {day['observed']:>8.1%}")
+        lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
+        kept = "" if self.tiles_written else " (nothing left to do)"
+        lines.append(
+            f"{count(scenes, 'scene')} on {count(len(self.dates), 'date')} in {self.seconds:.1f} s{kept}: {self.store}"
+        )
+        if self.failures:
+            lines.append("The store has gaps. Run the same command again to retry them.")
+        elif not self.complete:
+            lines.append("Other dates in the store are unfinished. Run again with them in --dates.")
+        return "\n".join(lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_grid(grid: GeoBox) -> str:
+    assert grid.crs is not None
+    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.coordinate_operation.method_name
+    return f"{grid.width:,} x {grid.height:,} pixels of {abs(grid.affine.a):.6g} {grid.crs.units[1]} in {name}"
+
+
+def day_totals(records: Iterable[Record], pixels: float) -> Record:
+    """`pixels` is the size of the area asked for."""
+    records = list(records)
+    failures = {scene: cause for record in records for scene, cause in record["failures"].items()}
+    areas: list[Any] = [record.get("water_m2") for record in records]
+    return {
+        "complete": not failures,
+        "water_km2": None if None in areas else round(sum(sorted(areas)) / 1e6, 6),
+        "observed": round(min(sum(record["observed"] for record in records) / pixels, 1), 6),
+        "failures": dict(sorted(failures.items())),
+    }
+
+
+@contextmanager
+def progress_bar(tiles: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), disable=not (shown and tiles), redirect_stdout=False) as bar:
+        task = bar.add_task("Mapping tiles", total=tiles)
+        yield lambda done: bar.advance(task, done)

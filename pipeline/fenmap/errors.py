@@ -1,0 +1,36 @@
+"""The errors users see."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_URL_QUERY = re.compile(r"\?[\w%.-]+=[^\s'\"]*")
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
+
+
+class FenmapError(Exception):
+    """An error whose message is safe to print and store."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class InputError(FenmapError, ValueError):
+    """Bad input. The message names the cause and the fix."""
+
+
+class ReadError(FenmapError, OSError):
+    """A file or a catalog stayed unreadable."""
+
+
+def redact(text: str) -> str:
+    """Drop the parts of any address in `text` that can hold a token or a password."""
+    return _URL_LOGIN.sub("", _URL_QUERY.sub("", text))
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, with the nearest one."""
+    choices = list(choices)
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {what} '{name}'.{hint} Choose from: {', '.join(choices)}.")

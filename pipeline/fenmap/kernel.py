@@ -1,0 +1,33 @@
+"""How every numba kernel is compiled."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+# Held around imports made inside tasks: two threads importing large packages at once can deadlock.
+IMPORT_LOCK = threading.RLock()
+
+
+def kernel(*signatures: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a serial, GIL-free kernel on first use, and keep it on disk.
+
+    The signatures are fixed and compiled in order because numba numbers its cache files as it
+    goes: workers that compiled different signatures at once could overwrite each other's.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache
+        def compiled() -> Callable[..., Any]:
+            with IMPORT_LOCK:
+                import numba
+
+                return numba.njit(list(signatures), cache=True, nogil=True, error_model="numpy")(function)
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return compiled()(*arguments)
+
+        return call
+
+    return decorate

@@ -1,0 +1,62 @@
+"""Date ranges, and the solar day a scene belongs to."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from fenmap.errors import InputError
+
+# The date line is put where it cuts no mapped land, so that one pass over Fiji is one day.
+_DATE_LINE = -168
+_DATE = re.compile(r"(\d{4})(?:[-.](\d\d?)(?:[-.](\d\d?))?|(\d\d)(\d\d))?(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")
+
+
+@dataclass(frozen=True)
+class Period:
+    """Whole days, both ends included."""
+
+    first: date = date.min
+    last: date = date.max
+
+    def __contains__(self, day: date) -> bool:
+        return self.first <= day <= self.last
+
+
+def read_period(dates: Any) -> Period:
+    """A year, month or day, or two of them as `first/last` or a pair. An end may be left open."""
+    if dates is None or isinstance(dates, Period):
+        return dates or Period()
+    ends = dates if isinstance(dates, tuple | list) else str(dates).split("/")
+    if len(ends) not in (1, 2):
+        raise _unreadable(dates)
+    period = Period(_span(ends[0], dates).first, _span(ends[-1], dates).last)
+    if period.first > period.last:
+        raise InputError(f"The dates are reversed: the start is after the end. Use --dates {ends[1]}/{ends[0]}.")
+    return period
+
+
+def _span(end: Any, dates: Any) -> Period:
+    if end is None or str(end).strip() in ("", ".."):
+        return Period()
+    if not (match := _DATE.fullmatch(str(end).strip())):
+        raise _unreadable(dates)
+    year, month, day = match[1], match[2] or match[4], match[3] or match[5]
+    try:
+        first = date(int(year), int(month or 1), int(day or 1))
+    except ValueError as error:
+        raise InputError(f"'{end}' is not a date: {error}. Write dates as year-month-day.") from None
+    last_month = int(month or 12)
+    return Period(first, date(first.year, last_month, int(day or calendar.monthrange(first.year, last_month)[1])))
+
+
+def _unreadable(dates: Any) -> InputError:
+    return InputError(f"Cannot read the dates '{dates}'. Write 2024, 2024-03 or 2024-01-15/2024-06-30.")
+
+
+def solar_day(moment: datetime, longitude: float) -> date:
+    """The local date at a UTC moment. Midnight sharp is how catalogs write a bare date."""
+    if moment.time() == time():
+        return moment.date()
+    return (moment + timedelta(hours=((longitude - _DATE_LINE) % 360 + _DATE_LINE) / 15)).date()

@@ -1,0 +1,1 @@
+"""From a scene's counts to masked reflectance."""

@@ -1,0 +1,73 @@
+"""Counts, and turning them into reflectance a cache-sized strip at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fenmap.flags import Flag
+from fenmap.kernel import kernel
+
+_STRIP = 1 << 16  # pixels
+_NO_DATA = np.uint8(Flag.NO_DATA)
+_HUGE = np.float32(1e30)  # float files mark gaps with NaN, infinity or the largest float
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Reflectance is count x scale + offset."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    nodata: float | None = None
+
+
+@dataclass
+class Observation:
+    """One scene on one window. There are no counts if every pixel is flagged."""
+
+    flags: np.ndarray
+    counts: list[np.ndarray]
+    codings: list[Coding]
+
+    def strips(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield positions in the flattened window, and reflectance as (band, pixel).
+
+        Gaps in the counts are added to `flags` and read 0. Strips with nothing observed are skipped.
+        """
+        flags = self.flags.reshape(-1)
+        flat = [counts.reshape(-1) for counts in self.counts]
+        # The offset goes in as counts, so that the same scene with and without it gives the same bits.
+        terms = [
+            (c.scale, round(c.offset / c.scale, 6), np.nan if c.nodata is None else c.nodata) for c in self.codings
+        ]
+        for start in range(0, flags.size if flat else 0, _STRIP):
+            strip = slice(start, start + _STRIP)
+            if flags[strip].all():
+                continue
+            pixels = np.empty((len(flat), flags[strip].size), np.float32)
+            for counts, term, out in zip(flat, terms, pixels, strict=True):
+                _decode(counts[strip], *term, out, flags[strip])
+            yield strip, pixels
+
+    def reflectance(self, bands: int) -> np.ndarray:
+        """As (band, y, x), NaN where unobserved."""
+        values = np.full((bands, self.flags.size), np.nan, np.float32)
+        for strip, pixels in self.strips():
+            np.copyto(values[:, strip], pixels, where=self.flags.reshape(-1)[strip] == 0)
+        return values.reshape(bands, *self.flags.shape)
+
+    def observed(self, bands: int) -> np.ndarray:
+        """The observed pixels as (band, pixel)."""
+        flags = self.flags.reshape(-1)
+        parts = [pixels.compress(flags[strip] == 0, axis=1) for strip, pixels in self.strips()]
+        return np.concatenate([np.empty((bands, 0), np.float32), *parts], axis=1)
+
+
+@kernel(*(f"({count}[::1], f4, f4, f4, f4[::1], u1[::1])" for count in ("u2", "i2", "f4")))
+def _decode(counts: np.ndarray, scale: float, shift: float, nodata: float, out: np.ndarray, flags: np.ndarray) -> None:
+    for i in range(counts.size):
+        count = np.float32(counts[i])
+        valid = (count != nodata) & (abs(count) < _HUGE)
+        out[i] = (count + shift) * scale if valid else np.float32(0)
+        flags[i] = flags[i] if valid or flags[i] else _NO_DATA

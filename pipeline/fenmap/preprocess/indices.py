@@ -1,0 +1,46 @@
+"""Spectral indices, usable wherever a band is."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fenmap.bands import BANDS
+from fenmap.errors import unknown
+
+
+def normalised_difference(a: Any, b: Any) -> Any:
+    """(a - b) / (a + b), kept within -1..1 and true to its sign where dark pixels are negative."""
+    return (a - b) / np.maximum(abs(a) + abs(b), np.float32(1e-9))
+
+
+# The argument names are the bands an index needs.
+INDICES: dict[str, Callable[..., Any]] = {
+    "ndvi": lambda nir, red: normalised_difference(nir, red),
+    "ndwi": lambda green, nir: normalised_difference(green, nir),
+    "mndwi": lambda green, swir16: normalised_difference(green, swir16),
+    "ndmi": lambda nir, swir16: normalised_difference(nir, swir16),
+    "ndbi": lambda swir16, nir: normalised_difference(swir16, nir),
+    "nbr": lambda nir, swir22: normalised_difference(nir, swir22),
+    "awei": lambda blue, green, nir, swir16, swir22: blue + 2.5 * green - 1.5 * (nir + swir16) - 0.25 * swir22,
+    "mbwi": lambda green, red, nir, swir16, swir22: 2 * green - red - nir - swir16 - swir22,
+}
+_NEEDS = {name: tuple(inspect.signature(formula).parameters) for name, formula in INDICES.items()}
+
+
+def bands_of(features: Iterable[str]) -> tuple[str, ...]:
+    """The bands behind some bands and indices."""
+    needed: set[str] = set()
+    for name in features:
+        if name not in INDICES and name not in BANDS:
+            raise unknown("band or index", name, [*BANDS, *INDICES])
+        needed.update(_NEEDS.get(name, [name]))
+    return tuple(band for band in BANDS if band in needed)
+
+
+def feature(name: str, bands: Mapping[str, Any]) -> Any:
+    """A band or an index, from a mapping or Dataset of reflectance."""
+    if name not in INDICES:
+        return bands[name]
+    return INDICES[name](*(bands[band] for band in _NEEDS[name]))

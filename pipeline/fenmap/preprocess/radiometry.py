@@ -1,0 +1,69 @@
+"""What the pixels say about a scene's scale and offset, where its metadata cannot be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fenmap.errors import InputError
+
+_USUAL_SCALE = 1e-4
+_SENTINEL_OFFSET = -0.1
+_DARK_END = 0.1  # percentile
+_MOST_REFLECTANCE = 2.5  # of a scene's median: cloud and snow under a low sun pass 1
+
+
+@dataclass(frozen=True)
+class Decision:
+    scale: float
+    offset: float
+    reason: str
+
+
+def settle_offset(counts: np.ndarray) -> Decision:
+    """For a Sentinel-2 item that claims the offset of 1000 counts. `counts` are (band, pixel)."""
+    if counts.size and _dark_ends(counts).min() < 900:
+        return Decision(_USUAL_SCALE, 0.0, "pixels: too dark to carry the stated offset")
+    return Decision(_USUAL_SCALE, _SENTINEL_OFFSET, "pixels: agree with the stated offset")
+
+
+def infer(counts: np.ndarray, dtype: str, sensor: str | None, name: str) -> Decision:
+    """For files that state nothing. Refuses counts that are neither reflectance nor reflectance x 10,000."""
+    if dtype.startswith("float") and (not counts.size or np.median(counts) <= _MOST_REFLECTANCE):
+        return Decision(1.0, 0.0, "pixels: already reflectance")
+    if not counts.size:
+        return Decision(_USUAL_SCALE, 0.0, "pixels: none to go by")
+    dark, bright = _dark_ends(counts), counts.max()
+    if dtype.endswith("int8") or (bright <= 255 and np.median(counts) > 0 and sensor != "msi"):
+        raise _not_reflectance(name, counts, "8-bit counts or percentages need their own --scale and --offset.")
+    # Landsat writes zero reflectance as 5,000 (Level-1) or 7,273 (Level-2).
+    if dark.min() > 4500 and sensor != "msi":
+        raise _not_reflectance(name, counts, "For Landsat Collection 2 Level-2 give --scale 0.0000275 --offset -0.2.")
+    # Nothing darker than 1000 in any band, yet infrared that comes close to it: the offset of 2022.
+    if sensor in (None, "msi") and dark.min() >= 900 and dark[1:].min(initial=np.inf) < 1300:
+        return Decision(_USUAL_SCALE, _SENTINEL_OFFSET, "pixels: the darkest counts are near 1000")
+    return Decision(_USUAL_SCALE, 0.0, "pixels: reflectance x 10,000")
+
+
+def check_reflectance(pixels: np.ndarray, name: str, given_by_user: bool = False) -> None:
+    """Refuse a sample, as (band, pixel), that no surface could have reflected."""
+    if not pixels.size:
+        return
+    few = pixels[:, :: max(pixels.shape[1] // 20_000, 1)]
+    middle = np.median(few, axis=1)
+    too_dark = given_by_user and (middle[0] < -0.03 or 0 < abs(few).max() < 1e-3)
+    if middle.max() > _MOST_REFLECTANCE or too_dark:
+        raise InputError(
+            f"{name} cannot be reflectance: its values run from {few.min():.4g} to {few.max():.4g}, not 0 to 1. "
+            "Give the right --scale and --offset (often 0.0001 and 0), or in Python scale the arrays first."
+        )
+
+
+def _dark_ends(counts: np.ndarray) -> np.ndarray:
+    return np.percentile(counts, _DARK_END, axis=1)
+
+
+def _not_reflectance(name: str, counts: np.ndarray, advice: str) -> InputError:
+    return InputError(
+        f"The counts of {name} run from {counts.min():g} to {counts.max():g}, which cannot be reflectance "
+        f"x 10,000, and the files state no scale. {advice} Level-1 products need their metadata file."
+    )

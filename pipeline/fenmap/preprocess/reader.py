@@ -1,0 +1,163 @@
+"""Reading one scene: counts on any grid, what they mean, and which to trust."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.ground import pixel_metres
+from fenmap.cube.memory import FACTS
+from fenmap.cube.raster import Raster
+from fenmap.cube.resample import Placed, averaged, nearest
+from fenmap.cube.sampling import thinned
+from fenmap.cube.scene import Band, Mask, Scene
+from fenmap.cube.window import Window
+from fenmap.errors import ReadError
+from fenmap.flags import Flag
+from fenmap.masks import flag_table
+from fenmap.preprocess import radiometry
+from fenmap.preprocess.counts import Coding, Observation
+from fenmap.sources.items import OFFSET_IN_DOUBT
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AVERAGE_FROM = 1.5  # output pixels this many times wider than the source's are means
+# Remote files are fetched side by side, to wait for the network once. The threads keep their connections.
+_FETCHERS = ThreadPoolExecutor(64, "fenmap-fetch")
+
+
+@dataclass(frozen=True)
+class SceneReader:
+    """With `quick`, pixels are picked from overviews: good for a sample, not for a map."""
+
+    scene: Scene
+    run: str
+    quick: bool = False
+
+    def raster(self, asset: Band | Mask) -> Raster:
+        return Raster(asset.href, asset.route, self.run)
+
+    def each(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
+        return list((_FETCHERS.map if self.scene.is_remote else map)(function, arguments))
+
+    def open(self, bands: Sequence[str]) -> None:
+        """Fetch the headers in one round trip instead of one after another."""
+        assets: list[Band | Mask] = [*(self.scene.bands[name] for name in bands), *self.scene.masks]
+        self.each(lambda asset: self.raster(asset).header, assets)
+
+    def flags(self, mask: Mask, classes: tuple[str, ...], grid: GeoBox, window: Window) -> np.ndarray:
+        table = FACTS.get((repr(mask.scheme), classes), lambda: flag_table(mask.scheme, classes))
+        raster = self._raster_for(mask, grid)
+
+        def read(part: Window) -> np.ndarray:
+            return table.take(raster.read((mask.layer,), part).astype(np.uint16, copy=False))
+
+        with np.errstate(invalid="ignore"):
+            return flags_of(nearest(read, raster.header.geobox, grid, window), Flag.NO_DATA)
+
+    def observe(self, bands: Sequence[str], grid: GeoBox, window: Window, flags: np.ndarray) -> Observation:
+        if flags.all():
+            return Observation(flags, [], [])
+        return Observation(flags, self._counts(bands, grid, window, flags), [self.coding(name) for name in bands])
+
+    def _counts(self, bands: Sequence[str], grid: GeoBox, window: Window, flags: np.ndarray) -> list[np.ndarray]:
+        """Also flags the pixels that a file does not reach."""
+        by_file = defaultdict(list)
+        for name in bands:
+            by_file[self.scene.bands[name].href].append(name)
+        counts = {}
+        groups = list(by_file.values())
+        for names, placed in zip(groups, self.each(partial(self._place, grid, window), groups), strict=True):
+            counts.update(zip(names, placed.values, strict=True))
+            if placed.outside is not None:
+                np.copyto(flags, np.uint8(Flag.NO_DATA), where=placed.outside)
+        return [counts[name] for name in bands]
+
+    def _place(self, grid: GeoBox, window: Window, names: list[str]) -> Placed:
+        bands = [self.scene.bands[name] for name in names]
+        raster = self._raster_for(bands[0], grid)
+        layers = tuple(band.layer for band in bands)
+        if max(layers) > len(raster.header.scales):
+            raise ReadError(f"{raster.href} has no layer {max(layers)}.")
+        if self.quick or self._coarseness(raster, grid) < _AVERAGE_FROM:
+            return nearest(partial(raster.read, layers), raster.header.geobox, grid, window)
+        means = [
+            averaged(raster, layer, self._nodata(name), grid, window) for layer, name in zip(layers, names, strict=True)
+        ]
+        return Placed(np.array(means))
+
+    def _raster_for(self, asset: Band | Mask, grid: GeoBox) -> Raster:
+        raster = self.raster(asset)
+        return raster.reduced(self._coarseness(raster, grid)) if self.quick else raster
+
+    @staticmethod
+    def _coarseness(raster: Raster, grid: GeoBox) -> float:
+        source = raster.header.geobox
+        if source.crs == grid.crs:
+            return abs(grid.affine.determinant / source.affine.determinant) ** 0.5
+        return FACTS.get((source, grid), lambda: pixel_metres(grid) / pixel_metres(source))
+
+    def coding(self, name: str) -> Coding:
+        band = self.scene.bands[name]
+        header, layer = self.raster(band).header, band.layer - 1
+        scale, offset = band.scale, band.offset
+        if scale is None and (header.scales[layer] != 1 or name == "lwir"):
+            scale, offset = header.scales[layer], header.offsets[layer] if offset is None else offset
+        if scale is None or (self.scene.radiometry == OFFSET_IN_DOUBT and name != "lwir"):
+            decided = self._decision()
+            keep_offset = offset is not None and self.scene.radiometry != OFFSET_IN_DOUBT
+            scale, offset = scale or decided.scale, offset if keep_offset else decided.offset
+        return Coding(scale, offset or 0.0, self._nodata(name))
+
+    def describe_coding(self) -> dict[str, float | str]:
+        """The leading band's scale and offset, and why, for the record."""
+        name, band = next(pair for pair in self.scene.bands.items() if pair[1] is self.scene.leading_band)
+        coding, reason = self.coding(name), self.scene.radiometry
+        if band.scale is None and self.raster(band).header.scales[band.layer - 1] != 1:
+            reason = "file"
+        elif (band.offset is None and band.scale is None) or reason == OFFSET_IN_DOUBT:
+            reason = self._decision().reason
+        return {"scale": coding.scale, "offset": coding.offset, "reason": reason}
+
+    def _nodata(self, name: str) -> float | None:
+        band = self.scene.bands[name]
+        header = self.raster(band).header
+        if (stated := header.nodata if band.nodata is None else band.nodata) is not None:
+            return stated
+        if not header.dtype.startswith("u"):
+            return -9999
+        # Water can be 0 in the infrared, but only fill is 0 in green.
+        return 0 if band is self.scene.leading_band else None
+
+    def _decision(self) -> radiometry.Decision:
+        return FACTS.get((self.run, self.scene.id, "radiometry"), self._decide)
+
+    def _decide(self) -> radiometry.Decision:
+        """From the whole scene, so that every area gets the same answer."""
+        names = [name for name in ("green", "nir", "swir16") if name in self.scene.bands] or list(self.scene.bands)
+        header = self.raster(self.scene.bands[names[0]]).header
+        grid, patches = thinned(header, Window.of(header.geobox.shape.yx), most=1 << 18)
+        quick, parts = SceneReader(self.scene, self.run, quick=True), []
+        for patch in patches:
+            flags = np.zeros(patch.shape, np.uint8)
+            codings = [Coding(nodata=self._nodata(name)) for name in names]
+            parts.append(Observation(flags, quick._counts(names, grid, patch, flags), codings).observed(len(names)))
+        counts = np.concatenate(parts, axis=1)
+        counts = counts[:, counts.any(axis=0)]
+        if self.scene.radiometry == OFFSET_IN_DOUBT:
+            return radiometry.settle_offset(counts)
+        return radiometry.infer(counts, header.dtype, self.scene.sensor, self.scene.id)
+
+
+def flags_of(placed: Placed, beyond: int) -> np.ndarray:
+    """Placed flags, with `beyond` where their source does not reach."""
+    flags = placed.values[0]
+    if placed.outside is not None:
+        np.copyto(flags, np.uint8(beyond), where=placed.outside)
+    return flags

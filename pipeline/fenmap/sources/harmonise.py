@@ -1,0 +1,184 @@
+"""A provider's STAC item, rewritten in fenmap's form."""
+
+import re
+from dataclasses import asdict
+from typing import Any
+
+import shapely
+from shapely.geometry import shape
+
+from fenmap.area import on_globe
+from fenmap.bands import find_band, find_sensor
+from fenmap.errors import InputError
+from fenmap.sources.catalog import Catalog, Collection, find_collection
+from fenmap.sources.items import (
+    EXTENSIONS,
+    OFFSET_IN_DOUBT,
+    UNSTATED,
+    Hints,
+    Item,
+    band_asset,
+    mask_asset,
+    outline_fields,
+)
+
+S2_SCALE, S2_OFFSET = 1e-4, -0.1
+LANDSAT_SURFACE, LANDSAT_THERMAL = (2.75e-5, -0.2), (0.00341802, 149.0)
+MASK_NAMES = {"scl": "scl", "qa_pixel": "qa_pixel", "pixel_qa": "pixel_qa", "fmask": "hls_fmask"}
+_GRID_FIELDS = ("proj:code", "proj:epsg", "proj:wkt2", "proj:shape", "proj:transform")
+
+
+def harmonise(item: Item, catalog: Catalog | None, hints: Hints) -> Item:
+    properties = item["properties"]
+    if "fenmap:radiometry" in properties:
+        return item
+    profile = find_collection(item, catalog)
+    if profile and profile.refuse:
+        raise InputError(f"Scene {item['id']} cannot be mapped: {profile.refuse}")
+    if "mss" in (name.lower() for name in properties.get("instruments") or []):
+        raise InputError(f"Scene {item['id']} cannot be mapped: Landsat MSS is not supported. Use TM or later.")
+    sensor = hints.sensor or (profile and profile.sensor) or _sensor(item)
+    profile = _completed(profile, item, sensor)
+    keys = profile.asset_keys(item["assets"])
+    if not keys:
+        raise InputError(
+            f"Scene {item['id']} has no band that fenmap knows. Its assets: {', '.join(item['assets'])}. "
+            "Give --sensor, or describe them in a catalog file."
+        )
+
+    assets, reasons = {}, {}
+    for band, key in keys.items():
+        asset = item["assets"][key]
+        scale, offset, reasons[band] = _radiometry(band, asset, item, profile, sensor)
+        nodata = profile.nodata if profile.nodata is not None else _stated(asset, "nodata")
+        nodata = 0 if nodata is None and reasons[band] in ("baseline", "product name") else nodata
+        assets[band] = band_asset(_href(asset, profile), scale, offset, nodata, **_kept(asset))
+    for key, scheme in profile.masks.items():
+        if asset := item["assets"].get(key):
+            rules = scheme if isinstance(scheme, str) else {name: asdict(rule) for name, rule in scheme.items()}
+            assets[key] = mask_asset(_href(asset, profile), rules, **_kept(asset))
+    if profile.mtl and profile.mtl in item["assets"]:
+        assets["mtl"] = {"href": _href(item["assets"][profile.mtl], profile), "roles": ["metadata"]}
+
+    leading = "green" if "green" in keys else next(iter(keys))
+    ours = {
+        "datetime": properties.get("datetime") or properties.get("start_datetime"),
+        "fenmap:sensor": sensor,
+        "fenmap:level": profile.level,
+        "fenmap:radiometry": reasons[leading],
+        **_sun(properties, profile),
+    }
+    return {
+        "type": "Feature",
+        "stac_version": "1.1.0",
+        "stac_extensions": EXTENSIONS,
+        **{key: item[key] for key in ("id", "collection") if item.get(key)},
+        **outline_fields(_outline(item)),
+        "properties": {key: value for key, value in properties.items() if key not in _GRID_FIELDS}
+        | _grid(properties, item["assets"][keys[leading]])
+        | {key: value for key, value in ours.items() if value is not None},
+        "links": [link for link in item.get("links", []) if link.get("rel") == "self"],
+        "assets": assets,
+    }
+
+
+def _sensor(item: Item) -> str | None:
+    properties = item["properties"]
+    names = [properties.get(key) for key in ("platform", "eo:platform", "constellation")]
+    names += [*(properties.get("instruments") or []), item["id"][:3], item["id"][:4]]
+    return next((sensor for name in names if name and (sensor := find_sensor(name))), None)
+
+
+def _completed(profile: Collection | None, item: Item, sensor: str | None) -> Collection:
+    """Fill in what a profile leaves out from the assets' own names."""
+    if profile and profile.bands:
+        return profile
+    bands: dict[str, str] = {}
+    masks = {}
+    for key, asset in sorted(item["assets"].items(), key=lambda pair: pair[1].get("gsd") or 0):
+        label = re.sub(r"(_\d\dm)?(\.tiff?)?$", "", key.lower())
+        described = asset.get("eo:bands") or asset.get("bands") or [{}]
+        common = described[0].get("common_name") or described[0].get("eo:common_name") or ""
+        if label in MASK_NAMES and MASK_NAMES[label] not in masks.values():
+            masks[key] = MASK_NAMES[label]
+        elif len(described) == 1 and (band := find_band(label, sensor) or find_band(common)):
+            bands.setdefault(band, key)
+    if profile:
+        return profile.model_copy(update={"bands": bands, "masks": profile.masks or masks})
+    is_toa = re.search(r"L1C|_L1(TP|GT|GS)_", item["id"])
+    return Collection.model_construct(bands=bands, masks=masks, level="toa" if is_toa else "surface")
+
+
+def _stated(asset: Item, field: str) -> Any:
+    band = (asset.get("raster:bands") or asset.get("bands") or [{}])[0]
+    values = (holder.get(key) for holder in (band, asset) for key in (field, f"raster:{field}"))
+    return next((value for value in values if value is not None), None)
+
+
+def _radiometry(
+    band: str, asset: Item, item: Item, profile: Collection, sensor: str | None
+) -> tuple[float | None, float | None, str]:
+    """Scale, offset and the reason for them."""
+    properties = item["properties"]
+    scale, offset = _stated(asset, "scale"), _stated(asset, "offset")
+    is_landsat_l2 = re.match(r"L[CTEO]0\d_L2S[PR]_", item["id"])
+    if band == "lwir":
+        return (*(profile.thermal or (LANDSAT_THERMAL if is_landsat_l2 else (scale, offset))), "catalog")
+    if profile.mtl:
+        return None, None, "MTL"
+    if profile.scale is not None or profile.offset is not None:
+        return profile.scale or scale, profile.offset or 0.0, "catalog"
+    baseline = processing_baseline(item) if sensor == "msi" else None
+    # Earth Search states an offset that it has already removed, and sometimes denies removing it.
+    if (removed := properties.get("earthsearch:boa_offset_applied")) is not None:
+        if removed:
+            return scale or S2_SCALE, 0.0, "Earth Search flag"
+        if (baseline or 0) >= 4:
+            return scale or S2_SCALE, S2_OFFSET, OFFSET_IN_DOUBT
+    if scale is not None and (offset is not None or baseline is None):
+        return scale, offset or 0.0, "item"
+    if baseline is not None:
+        return S2_SCALE, S2_OFFSET if baseline >= 4 else 0.0, "baseline"
+    return (*LANDSAT_SURFACE, "product name") if is_landsat_l2 else (None, None, UNSTATED)
+
+
+def processing_baseline(item: Item) -> float | None:
+    properties = item["properties"]
+    text = properties.get("s2:processing_baseline") or properties.get("processing:version") or ""
+    match = re.fullmatch(r"N?(\d\d?)\.(\d\d?)", str(text)) or re.search(r"_N(\d\d)(\d\d)_", item["id"])
+    return float(f"{match[1]}.{match[2]}") if match else None
+
+
+def _href(asset: Item, profile: Collection) -> str:
+    alternate = asset.get("alternate", {}).get(profile.alternate, {})
+    return alternate.get("href", asset["href"]) if asset["href"].startswith("https://") else asset["href"]
+
+
+def _kept(asset: Item) -> Item:
+    return {key: asset[key] for key in ("type", "storage:requester_pays", "fenmap:band") if key in asset}
+
+
+def _outline(item: Item) -> shapely.Geometry:
+    if item.get("geometry"):
+        return on_globe(shape(item["geometry"]))
+    if not (bbox := item.get("bbox")):
+        raise InputError(f"Scene {item['id']} has neither a geometry nor a bbox, so it cannot be placed.")
+    west, south, east, north = bbox if len(bbox) == 4 else bbox[:2] + bbox[3:5]
+    return on_globe(shapely.box(west, south, east + 360 * (east < west), north))
+
+
+def _grid(properties: Item, asset: Item) -> Item:
+    fields = {key: value for holder in (properties, asset) for key in _GRID_FIELDS if (value := holder.get(key))}
+    if epsg := fields.pop("proj:epsg", None):
+        fields.setdefault("proj:code", f"EPSG:{epsg}")
+    return fields
+
+
+def _sun(properties: Item, profile: Collection) -> Item:
+    elevation = properties.get("view:sun_elevation", properties.get("eo:sun_elevation"))
+    zenith = elevation if profile.sun_elevation_is_zenith else properties.get("s2:mean_solar_zenith")
+    azimuths = (properties.get(key) for key in ("view:sun_azimuth", "eo:sun_azimuth", "s2:mean_solar_azimuth"))
+    return {
+        "view:sun_elevation": elevation if zenith is None else 90 - zenith,
+        "view:sun_azimuth": next((azimuth for azimuth in azimuths if azimuth is not None), None),
+    }

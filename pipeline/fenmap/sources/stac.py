@@ -1,0 +1,150 @@
+"""Items from a STAC API, a static catalog or a file, as plain dictionaries."""
+
+import json
+from collections.abc import Iterator
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+import pystac
+import shapely
+
+from fenmap import area as areas
+from fenmap.errors import InputError, ReadError
+from fenmap.period import Period
+from fenmap.sources import web
+
+Item = dict[str, Any]
+
+MOST_SCENES = 100_000
+_SMALLEST_PAGE = 10
+_SCENE_WIDTH = 4  # degrees: how far a footprint can hang over the antimeridian
+
+
+def read_json(location: str) -> Any:
+    try:
+        return json.loads(web.get(location) if web.is_url(location) else Path(location).read_bytes())
+    except ValueError as error:
+        raise InputError(f"{location} is not STAC JSON: {error}") from None
+
+
+def is_api(document: Any) -> bool:
+    return isinstance(document, dict) and any(link.get("rel") == "search" for link in document.get("links", []))
+
+
+def static_items(document: Any, location: str, seen: set[str] | None = None) -> Iterator[Item]:
+    """The items in an item, an item collection or a catalog, with absolute asset addresses."""
+    seen = {location} if seen is None else seen
+    if isinstance(document, dict) and "assets" in document and document.get("type") == "Feature":
+        yield _absolute(document, location)
+    elif isinstance(document, list) or (isinstance(document, dict) and "features" in document):
+        for feature in document if isinstance(document, list) else document["features"]:
+            yield from static_items(feature, location, seen)
+    elif isinstance(document, dict) and "links" in document:
+        for link in document["links"]:
+            if link.get("rel") in ("child", "item") and (target := _join(location, link["href"])) not in seen:
+                seen.add(target)
+                if not (web.is_url(target) or Path(target).is_file()):
+                    raise InputError(f"{location} links to {target}, which does not exist.")
+                yield from static_items(read_json(target), target, seen)
+    else:
+        raise InputError(f"{location} is not a STAC item, item collection or catalog. An area goes in --aoi.")
+
+
+def object_items(source: Any) -> Iterator[Item]:
+    """The items in pystac objects, a pystac-client search or dictionaries."""
+    if isinstance(source, pystac.Item):
+        item = source.to_dict(transform_hrefs=False)
+        yield _absolute(item, source.get_self_href() or str(Path.cwd() / "item"))
+    elif isinstance(source, pystac.Catalog):
+        yield from object_items(source.get_items(recursive=True))
+    elif isinstance(source, dict):
+        yield from static_items(source, str(Path.cwd() / "item"))
+    elif hasattr(source, "items_as_dicts"):
+        yield from source.items_as_dicts()
+    elif hasattr(source, "__iter__") and not isinstance(source, str):
+        for member in source:
+            yield from object_items(member)
+    else:
+        raise InputError(f"Cannot take scenes from a {type(source).__name__}. Give a path, a URL or STAC items.")
+
+
+def _absolute(item: Item, location: str) -> Item:
+    assets = {key: {**asset, "href": _join(location, asset["href"])} for key, asset in item["assets"].items()}
+    return {**item, "assets": assets}
+
+
+def _join(base: str, href: str) -> str:
+    if href.startswith("file://"):
+        from urllib.request import url2pathname
+
+        return url2pathname(href.removeprefix("file://"))
+    if "://" in href:
+        return href
+    if web.is_url(base):
+        return urljoin(base, href)
+    return href if href.startswith("/") else str((Path(base).parent / href).resolve())
+
+
+def api_items(
+    url: str, landing: Any, collections: list[str], area: shapely.Geometry | None, period: Period, page_size: int
+) -> Iterator[Item]:
+    """A superset of the scenes wanted. Servers differ in what they can filter, so the caller does it."""
+    from pystac_client import ItemSearch
+    from pystac_client.stac_api_io import StacApiIO
+
+    io = StacApiIO(timeout=web.TIMEOUT, max_retries=web.RETRY)
+    links = [link for link in landing["links"] if link.get("rel") == "search"]
+    link = next((link for link in links if link.get("method") == "POST"), links[0])
+    for bbox in _boxes(area):
+        query = {"collections": collections or None, "bbox": bbox, "datetime": _interval(period)}
+        search = {"url": urljoin(url, link["href"]), "method": link.get("method", "GET"), "stac_io": io, **query}
+        for item in _all_pages(lambda limit, search=search: ItemSearch(limit=limit, **search), page_size, url):
+            yield _absolute(item, url)
+
+
+def _all_pages(search: Any, page_size: int, url: str) -> list[Item]:
+    from pystac_client.exceptions import APIError
+
+    items: list[Item] = []
+    matched = 0
+    try:
+        for page in search(page_size).pages_as_dicts():
+            items += page["features"]
+            matched = page.get("numberMatched") or page.get("context", {}).get("matched") or matched
+            if max(matched, len(items)) > MOST_SCENES:
+                raise InputError(f"The search matches over {MOST_SCENES:,} scenes. Narrow --aoi or --dates.")
+    except (APIError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        status = getattr(error, "status_code", None)
+        # Some servers fail outright on a page that is too large.
+        if status in (413, 500, 502, 504) and page_size > _SMALLEST_PAGE:
+            return _all_pages(search, max(page_size // 4, _SMALLEST_PAGE), url)
+        cause = f"HTTP {status}: {str(error)[:300]}" if status else str(error)
+        raise (InputError if status in (400, 404, 422) else ReadError)(f"The search at {url} failed: {cause}") from None
+    if len(items) < matched:
+        raise ReadError(
+            f"The search at {url} was cut off: it matches {matched} scenes but returned {len(items)}. "
+            "Try again, or search a shorter period."
+        )
+    return items
+
+
+def _boxes(area: shapely.Geometry | None) -> list[list[float] | None]:
+    """Near the antimeridian both sides are asked, as a server may know a footprint on one side only."""
+    if area is None:
+        return [None]
+    west, south, east, north = areas.bounds(area)
+    if west > _SCENE_WIDTH - 180 and east < 180 - _SCENE_WIDTH:
+        return [[west, south, east, north]]
+    wide = areas.read_area([west - _SCENE_WIDTH, south, min(east + _SCENE_WIDTH, 360), north])
+    return [list(part.bounds) for part in shapely.get_parts(wide)]
+
+
+def _interval(period: Period) -> str | None:
+    """In UTC, a day wider at each end than the solar days asked for."""
+    first = ".." if period.first == date.min else f"{period.first - timedelta(1)}T00:00:00Z"
+    last = ".." if period.last == date.max else f"{period.last + timedelta(1)}T23:59:59Z"
+    return None if first == last else f"{first}/{last}"

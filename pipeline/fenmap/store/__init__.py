@@ -1,0 +1,1 @@
+"""Zarr stores that know what made them and how much of them is done."""
