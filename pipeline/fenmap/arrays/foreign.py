@@ -30,10 +30,10 @@ def detect(cube: xr.Dataset, detector: Detector, seed: int) -> xr.DataArray:
         names.setdefault("nir", names["nir08"])
     detector = detector.for_bands(list(names) or [str(name) for name in cube.data_vars], "The cube")
     bands = xr.broadcast(*(cube[names[band]] for band in detector.bands))
-    for band in bands:
-        if band.dtype.kind != "f":
+    for layer in bands:
+        if layer.dtype.kind != "f":
             raise InputError(
-                f"'{band.name}' holds {band.dtype} counts, which cannot be reflectance. "
+                f"'{layer.name}' holds {layer.dtype} counts, which cannot be reflectance. "
                 "Scale the cube first, as in cube * 0.0001, or let fenmap.load do it."
             )
     dims = ordered_dims(bands[0])

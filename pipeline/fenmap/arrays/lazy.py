@@ -37,8 +37,10 @@ def cube_of(plan: CubePlan) -> xr.Dataset:
 def water_of(plan: WaterPlan) -> xr.DataArray:
     layout, names = plan.cube.layout, plan.detector.layers
     shared = _in_graph(plan)
+    chunks = _chunks(layout)
+    blocks = da.empty(tuple(map(len, chunks)), chunks=1, dtype=bool)  # spreads each day's fits over its tiles
     stack = da.map_blocks(
-        _water_block, _fits(plan, shared), shared, chunks=((len(names),), *_chunks(layout)), new_axis=0,
+        _water_block, blocks, _fits(plan, shared), shared, chunks=((len(names),), *chunks), new_axis=0,
         meta=np.empty((0, 0, 0, 0), np.uint8), name=_name("layers", plan),
     )  # fmt: skip
     return label(stack, names, _coordinates(layout), name=lambda layer: _name(layer, plan))
@@ -121,9 +123,10 @@ def _band_block(plan: CubePlan, band: str, block_id: tuple[int, int, int]) -> np
     return band_tile(window, [plan.view(placement) for placement in placements], band)[None]
 
 
-def _fits(plan: WaterPlan, shared: Delayed) -> da.Array:
+def _fits(plan: WaterPlan, shared: Any) -> da.Array:
     """A block for each day, which holds the fits of its scenes."""
-    name, graph = _name("fits", plan), {}
+    name = _name("fits", plan)
+    graph: dict[Any, Task] = {}
     for day, placements in enumerate(plan.cube.layout.days.values()):
         keys = [(_name("fit", plan), day, scene) for scene in range(len(placements))]
         graph |= {key: Task(key, _fit, TaskRef(shared.key), *key[1:]) for key in keys}
@@ -145,7 +148,7 @@ def _day_fits(fits: list[Fit]) -> np.ndarray:
     return block
 
 
-def _water_block(fits: np.ndarray, plan: WaterPlan, block_id: tuple[int, int, int, int]) -> np.ndarray:
+def _water_block(_: np.ndarray, fits: np.ndarray, plan: WaterPlan, block_id: tuple[int, int, int, int]) -> np.ndarray:
     window, placements = _block(plan.cube.layout, *block_id[1:])
     scenes = [scene_work(plan, placement) for placement in placements]
     by_scene = {scene.fingerprint: fit for scene, fit in zip(scenes, fits.item(), strict=True)}

@@ -108,7 +108,7 @@ def _as_labels(block: np.ndarray) -> np.ndarray:
 
 def _grid(water: xr.DataArray) -> GeoBox:
     grid = water.odc.geobox
-    return grid if isinstance(grid, GeoBox) else GeoBox(water.shape[-2:], Affine.identity(), None)
+    return grid if isinstance(grid, GeoBox) else GeoBox((water.shape[-2], water.shape[-1]), Affine.identity(), None)
 
 
 def _days(water: xr.DataArray) -> list[date]:

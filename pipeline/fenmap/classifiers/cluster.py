@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import fcluster
 
 from fenmap.classifiers import bayes
 from fenmap.classifiers.base import Detector, Model
-from fenmap.classifiers.physics import DOUBT, dryness
+from fenmap.classifiers.physics import DOUBT, darkest, dryness
 from fenmap.kernel import kernel
 
 _SAMPLE_SIZES = (500, 2000, 500)  # at most this many plainly wet, doubtful and plainly dry pixels
@@ -33,20 +33,22 @@ class ClusterDetector(Detector):
         return ("swir16", "swir22")
 
     def _fit(self, pixels: np.ndarray, rng: np.random.Generator, glint_angle: float | None) -> Model:
-        sample = _stratified_sample(pixels, rng)
+        dark = darkest(pixels)
+        sample = _stratified_sample(pixels, dryness(pixels, dark), rng)
         if sample.shape[1] < 2:
-            return {"is_water": []}
-        features = _features(sample, dryness(sample), np.arange(sample.shape[1]))
+            return {"dark": dark, "is_water": []}
+        features = _features(sample, dryness(sample, dark), np.arange(sample.shape[1]))
         labels = fcluster(fastcluster.linkage_vector(features.T, "ward"), _CLUSTERS, "maxclust") - 1
         spectra = np.array([np.bincount(labels, band) for band in sample]) / np.bincount(labels)
         return {
+            "dark": dark,
             "bayes": bayes.fit(features, labels, least_variance=_NOISE**2),
             "spectra": spectra.T.tolist(),
-            "is_water": (dryness(spectra) < 0).tolist(),
+            "is_water": (dryness(spectra, dark) < 0).tolist(),
         }
 
     def _predict(self, pixels: np.ndarray) -> list[np.ndarray]:
-        misses = dryness(pixels)
+        misses = dryness(pixels, self.model_["dark"])
         water = (misses < 0).view(np.uint8)
         if is_water := self.model_["is_water"]:
             doubtful = np.flatnonzero(abs(misses) <= DOUBT)
@@ -55,9 +57,8 @@ class ClusterDetector(Detector):
         return [water]
 
 
-def _stratified_sample(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _stratified_sample(pixels: np.ndarray, misses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Most of the sample goes where the decision is hard, however little of the scene that is."""
-    misses = dryness(pixels)
     strata = map(np.flatnonzero, (misses < -DOUBT, abs(misses) <= DOUBT, misses > DOUBT))
     chosen = [
         rng.choice(stratum, min(size, stratum.size), replace=False)

@@ -1,5 +1,7 @@
 """How far a spectrum is from looking like water. Every limit is a reflectance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fenmap.kernel import kernel
@@ -14,21 +16,32 @@ _MOST_NIR = np.float32(0.22)
 # About what a pixel half of water and half of vegetation reflects. Haze and glint lift green as
 # much as SWIR, so SWIR may always be as high as green.
 _MOST_SWIR = np.float32(0.07)
+# Haze makes shade look wet, since it adds more green than NIR. Counted from the scene's darkest
+# pixels, shade has no green left, but still the NIR that leaves scatter.
+_SHADE_NIR_RATIO = np.float32(3)
+_DARKEST = 0.5  # percentile
 
 # Atmospheric correction and mixing move a spectrum by about this much: nearer the limits is unsure.
 DOUBT = np.float32(0.02)
 
 
-def dryness(pixels: np.ndarray) -> np.ndarray:
+def darkest(pixels: np.ndarray) -> list[float]:
+    """A scene's dark green and NIR. With no pixels, values that switch the test for shade off."""
+    if not pixels.size:
+        return [0.0, 1.0]
+    return np.percentile(pixels[:2], _DARKEST, axis=1).clip(0).tolist()
+
+
+def dryness(pixels: np.ndarray, dark: Sequence[float]) -> np.ndarray:
     """The reflectance by which each spectrum misses being water; negative for water.
 
-    The rows of `pixels` are green, NIR and optionally SWIR.
+    The rows of `pixels` are green, NIR and optionally SWIR. `dark` is from `darkest`.
     """
-    return _dryness(np.ascontiguousarray(pixels, np.float32))
+    return _dryness(np.ascontiguousarray(pixels, np.float32), *dark)
 
 
-@kernel("f4[::1](f4[:, ::1])")
-def _dryness(pixels: np.ndarray) -> np.ndarray:
+@kernel("f4[::1](f4[:, ::1], f4, f4)")
+def _dryness(pixels: np.ndarray, dark_green: float, dark_nir: float) -> np.ndarray:
     greens, nirs, swirs = pixels[0], pixels[1], pixels[-1]
     has_swir = pixels.shape[0] > 2
     misses = np.empty(greens.size, np.float32)
@@ -37,5 +50,6 @@ def _dryness(pixels: np.ndarray) -> np.ndarray:
         clear = nir - green - min(max(green, _LEAST_NIR_EXCESS), _MOST_NIR_EXCESS)
         turbid = max(nir - _TURBID_NIR_RATIO * green, _TURBID_GREEN - green, swir - _TURBID_SWIR)
         with_swir = max(min(clear, turbid), swir - max(_MOST_SWIR, green))
-        misses[i] = max(with_swir if has_swir else clear, nir - _MOST_NIR)
+        shade = nir - dark_nir - _SHADE_NIR_RATIO * max(green - dark_green, np.float32(0)) - _MOST_NIR_EXCESS
+        misses[i] = max(with_swir if has_swir else clear, shade, nir - _MOST_NIR)
     return misses

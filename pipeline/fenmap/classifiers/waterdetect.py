@@ -13,7 +13,7 @@ from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from fenmap.bands import find_band
 from fenmap.classifiers import bayes
 from fenmap.classifiers.base import Detector, Model
-from fenmap.classifiers.physics import DOUBT, dryness
+from fenmap.classifiers.physics import DOUBT, darkest, dryness
 from fenmap.classifiers.threshold import water_threshold
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.indices import bands_of, feature
@@ -30,6 +30,7 @@ _STRETCHED = ("mbwi", "awei")
 _AMPLIFIED = ("green", "nir", "nir08", "swir16", "swir22")
 _GLINT_BANDS = ("nir", "nir08", "swir16", "swir22")
 _BRANCHES = 64
+_LEAST_SPREAD = 0.01  # of a branch's features: one of a single pixel must still claim its like
 _MOST_SAMPLES = 30_000  # a tree on n points takes 4 n² bytes
 
 Limits = Mapping[str, Sequence[float | None]]
@@ -82,7 +83,7 @@ class WaterDetect(Detector):
         ]
         needed: dict[str, str] = {}
         for purpose, name in users:
-            needed = dict.fromkeys(bands_of([name]), purpose) | needed
+            needed |= {band: purpose for band in bands_of([name]) if band not in needed}
         return needed
 
     @property
@@ -128,7 +129,11 @@ class WaterDetect(Detector):
         is_water = _dryness_of(sample, branches) < np.where(parents == winner, DOUBT, 0)
         numbers = np.ones(is_water.size, int)
         numbers[~is_water] = 2 + np.unique(parents[~is_water], return_inverse=True)[1]
-        return {"k": wetness.size, "bayes": bayes.fit(features, branches), "numbers": numbers.tolist()}
+        return {
+            "k": wetness.size,
+            "bayes": bayes.fit(features, branches, _LEAST_SPREAD**2),
+            "numbers": numbers.tolist(),
+        }
 
     def _limits(self, glint_angle: float | None) -> Limits:
         """Glint brightens water in the infrared, so the limits on those bands give way."""
@@ -144,7 +149,7 @@ class WaterDetect(Detector):
     def _predict(self, pixels: np.ndarray) -> list[np.ndarray]:
         table = self._table(pixels)
         runs = [self._classes(table, *pair) for pair in zip(self.features, self.model_["runs"], strict=True)]
-        water = np.sum([run == 1 for run in runs], axis=0, dtype=np.uint8) >= self._votes
+        water: Any = np.array([run == 1 for run in runs]).sum(axis=0, dtype=np.uint8) >= self._votes
         for name, (least, most) in self.model_["clip"].items():
             if least is not None:
                 water &= table[name] >= least
@@ -161,7 +166,7 @@ class WaterDetect(Detector):
             return numbers.take(bayes.predict(run["bayes"], _stack(table, names, self.model_["ranges"])))
         if "threshold" in run:
             return np.uint8(2) - (table[names[1]] >= run["threshold"])
-        return np.uint8(2) - (dryness(np.array(table.water_bands())) < 0)  # too few pixels to cluster
+        return np.uint8(2) - (dryness(table.water_bands(), darkest(np.empty(0))) < 0)  # too few pixels to cluster
 
     def _table(self, pixels: np.ndarray) -> "_Table":
         return _Table(dict(zip(self.bands, pixels, strict=True)), self.regularization)
@@ -184,8 +189,8 @@ class _Table(dict[str, np.ndarray]):
             self[name] = feature(name, self)
         return self[name]
 
-    def water_bands(self) -> list[np.ndarray]:
-        return [self[band] for band in ("green", "nir", "swir16", "swir22") if band in self][:3]
+    def water_bands(self) -> np.ndarray:
+        return np.array([self[band] for band in ("green", "nir", "swir16", "swir22") if band in self][:3])
 
 
 def _read_sets(features: Any) -> list[list[str]]:
@@ -218,7 +223,8 @@ def _means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _dryness_of(sample: _Table, labels: np.ndarray) -> np.ndarray:
-    return dryness(np.array([_means(band, labels) for band in sample.water_bands()]))
+    bands = sample.water_bands()
+    return dryness(np.array([_means(band, labels) for band in bands]), darkest(bands))
 
 
 def _inputs(names: Sequence[str]) -> list[str]:

@@ -71,7 +71,7 @@ def choose_grid(
         )
     if not window.size:
         raise InputError(f"The area covers no pixel of the scenes. {areas.ORDER_HINT}")
-    return GeoBox(window.shape, lattice.affine * Affine.translation(window.left, window.top), crs)
+    return GeoBox(window.shape, lattice.affine @ Affine.translation(window.left, window.top), crs)
 
 
 def _is_tight(area: shapely.Geometry, region: shapely.Geometry) -> bool:
@@ -125,7 +125,7 @@ def in_pixels(area: shapely.Geometry, grid: GeoBox) -> shapely.Geometry:
 def _to_pixels(geometry: shapely.Geometry, grid: GeoBox) -> shapely.Geometry:
     if not np.isfinite(geometry.bounds).all():
         raise InputError(f"The area cannot be shown in the CRS {grid.crs}. Choose another --crs, or drop it.")
-    return shapely.transform(geometry, lambda x, y: ~grid.affine * (x, y), interleaved=False)
+    return shapely.transform(geometry, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
 
 
 def window_around(area: shapely.Geometry, grid: GeoBox) -> Window:

@@ -1,5 +1,7 @@
 """True sizes on the WGS 84 ellipsoid, in any CRS."""
 
+from typing import Any
+
 import numpy as np
 from odc.geo.geobox import GeoBox
 
@@ -11,8 +13,8 @@ _RADIUS, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014
 def _pixel_sides(grid: GeoBox, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The two sides of the pixels centred on x, y, as vectors in space, in metres."""
     assert grid.crs is not None
-    points = np.array([x + 0.5, x - 0.5, x, x]), np.array([y, y, y + 0.5, y - 0.5])
-    lon, lat = np.radians(grid.crs.transformer_to_crs(LONLAT)(*(grid.affine * points)))
+    points: Any = np.array([x + 0.5, x - 0.5, x, x]), np.array([y, y, y + 0.5, y - 0.5])
+    lon, lat = np.radians(grid.crs.transformer_to_crs(LONLAT)(*(grid.affine @ points)))
     radius = _RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
     directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - _ECCENTRICITY_SQUARED) * np.sin(lat)]
     east, west, south, north = np.stack(directions, axis=-1) * radius[..., None]

@@ -30,7 +30,7 @@ class Placed:
 
 def nearest(read: Read, source: GeoBox, grid: GeoBox, window: Window) -> Placed:
     """Give each output pixel the source pixel under its centre."""
-    to_source = ~source.affine * grid.affine
+    to_source = ~source.affine @ grid.affine
     is_parallel = source.crs == grid.crs and to_source.b == to_source.d == 0
     if is_parallel:
         rows = _indices(window.top, window.bottom, to_source.e, to_source.f)
@@ -93,7 +93,7 @@ def _nodes(source: GeoBox, grid: GeoBox, cells: Window) -> tuple[np.ndarray, np.
     y, x = np.mgrid[cells.top : cells.bottom + 1, cells.left : cells.right + 1] * _NODE_SPACING + 0.5
     assert grid.crs is not None and source.crs is not None
     with np.errstate(invalid="ignore"):
-        columns, rows = ~source.affine * grid.crs.transformer_to_crs(source.crs)(*(grid.affine * (x, y)))
+        columns, rows = ~source.affine @ grid.crs.transformer_to_crs(source.crs)(*(grid.affine @ (x, y)))
     return rows + _TIE, columns + _TIE
 
 
@@ -127,9 +127,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return values.view(f"u{values.itemsize}")
 
 
-@kernel(
-    *(f"({t}[:, ::1], i8, i8, f8[:, ::1], f8[:, ::1], i8, i8, {t}[:, ::1], b1[:, ::1])" for t in _BIT_TYPES)
-)
+@kernel(*(f"({t}[:, ::1], i8, i8, f8[:, ::1], f8[:, ::1], i8, i8, {t}[:, ::1], b1[:, ::1])" for t in _BIT_TYPES))
 def _warp(
     source: np.ndarray, top: int, left: int, rows: np.ndarray, columns: np.ndarray,
     first_y: int, first_x: int, out: np.ndarray, outside: np.ndarray,

@@ -21,7 +21,7 @@ def stride_for(pixels: float, most: int = MOST_CANDIDATES) -> int:
 
 def coarser(grid: GeoBox, stride: int) -> GeoBox:
     shape = Window.of(grid.shape.yx).coarsened(stride, stride).shape
-    return GeoBox(shape, grid.affine * Affine.scale(stride), grid.crs)
+    return GeoBox(shape, grid.affine @ Affine.scale(stride), grid.crs)
 
 
 def thinned(header: Header, window: Window, most: int = MOST_CANDIDATES, seed: int = 0) -> tuple[GeoBox, list[Window]]:

@@ -12,6 +12,7 @@ from typing import Any
 import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
+from pydantic import TypeAdapter
 from shapely.geometry import shape
 
 from fenmap.bands import BANDS
@@ -21,6 +22,8 @@ from fenmap.sources import Found, day_of
 from fenmap.sources.catalog import access_rules
 from fenmap.sources.items import Item
 from fenmap.sources.versions import acquisition
+
+_RULES = TypeAdapter(dict[str, Rule])
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +126,7 @@ def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
     for name, asset in item["assets"].items():
         place = asset["href"], route(asset), asset.get("fenmap:band", 1)
         if scheme := asset.get("fenmap:mask"):
-            masks.append(Mask(*place, SCHEMES[scheme] if isinstance(scheme, str) else _scheme(scheme)))
+            masks.append(Mask(*place, SCHEMES[scheme] if isinstance(scheme, str) else _RULES.validate_python(scheme)))
         elif name in BANDS:
             stated = asset["raster:bands"][0]
             numbers = (None if key not in stated else float(stated[key]) for key in ("scale", "offset", "nodata"))
@@ -145,13 +148,6 @@ def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
         bands={name: bands[name] for name in BANDS if name in bands},
         masks=tuple(masks),
     )
-
-
-def _scheme(rules: dict[str, Any]) -> Scheme:
-    return {
-        name: Rule(**{test: tuple(value) if isinstance(value, list) else value for test, value in rule.items()})
-        for name, rule in rules.items()
-    }
 
 
 @lru_cache(1024)

@@ -125,9 +125,10 @@ class _Run:
         """The tiles left to do. One that a replaced scene no longer covers is done with no scene."""
         by_id, records = {scene.id: scene for scene in self.work[day]}, self.records[day]
         planned = {tile: [by_id[p.scene.id] for p in placed] for tile, placed in self.layout.tiles(day).items()}
+        planned |= {tile: [] for tile in records if tile not in planned}
         return {
             tile: scenes
-            for tile, scenes in (planned | {tile: [] for tile in records if tile not in planned}).items()
+            for tile, scenes in planned.items()
             if tile not in records or records[tile]["failures"] or records[tile]["scenes"] != _fingerprints(scenes)
         }
 

@@ -53,7 +53,7 @@ def count(number: int, noun: str) -> str:
 
 def describe_grid(grid: GeoBox) -> str:
     assert grid.crs is not None
-    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.coordinate_operation.method_name
+    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.to_cf().get("grid_mapping_name")
     return f"{grid.width:,} x {grid.height:,} pixels of {abs(grid.affine.a):.6g} {grid.crs.units[1]} in {name}"
 
 

@@ -1,5 +1,6 @@
 """Where tasks run: this machine's threads, or a Dask cluster."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -53,7 +54,7 @@ def _client(cluster: Any, stack: ExitStack) -> Any:
     if isinstance(cluster, distributed.Client):
         return cluster
     if cluster == "local":
-        local = distributed.LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs="error")
+        local = distributed.LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=logging.ERROR)
         cluster = stack.enter_context(local)
     elif isinstance(cluster, str) and ":" not in cluster:
         raise unknown("cluster", cluster, ["threads", "local", "tcp://HOST:PORT"])

@@ -71,7 +71,7 @@ class SceneReader:
         by_file = defaultdict(list)
         for name in bands:
             by_file[self.scene.bands[name].href].append(name)
-        counts = {}
+        counts: dict[str, np.ndarray] = {}
         groups = list(by_file.values())
         for names, placed in zip(groups, self.each(partial(self._place, grid, window), groups), strict=True):
             counts.update(zip(names, placed.values, strict=True))
@@ -140,7 +140,7 @@ class SceneReader:
 
     def _decide(self) -> radiometry.Decision:
         """From the whole scene, so that every area gets the same answer."""
-        names = [name for name in ("green", "nir", "swir16") if name in self.scene.bands] or list(self.scene.bands)
+        names = [name for name in self.scene.bands if name in ("green", "nir", "swir16")] or list(self.scene.bands)
         header = self.raster(self.scene.bands[names[0]]).header
         grid, patches = thinned(header, Window.of(header.geobox.shape.yx), most=1 << 18)
         quick, parts = SceneReader(self.scene, self.run, quick=True), []

@@ -26,7 +26,7 @@ class Access(_Strict):
     secrets: dict[str, str] = {}  # GDAL option -> the environment variable that holds its value
     requester_pays: bool = False
     sas_url: str | None = None
-    connections: int | None = Field(None, gt=0)
+    connections: int | None = Field(default=None, gt=0)
 
     def covers(self, href: str) -> bool:
         return any(fnmatch(urlsplit(href).hostname or "", pattern) for pattern in self.hosts)
@@ -39,7 +39,7 @@ class Collection(_Strict):
     masks: dict[str, str | dict[str, Rule]] = {}  # asset key -> a named scheme, or its own classes
     sensor: str | None = None
     level: Literal["surface", "toa"] = "surface"
-    scale: float | None = Field(None, gt=0)
+    scale: float | None = Field(default=None, gt=0)
     offset: float | None = None
     nodata: float | None = None
     thermal: tuple[float, float] | None = None  # scale and offset of lwir, to kelvin
@@ -83,7 +83,7 @@ class Collection(_Strict):
 
 class Catalog(_Strict):
     url: str | None = None
-    page_size: int = Field(100, gt=0)
+    page_size: int = Field(default=100, gt=0)
     default: list[str] = []  # the collections searched when the user names none
     access: list[Access] = []
     collections: dict[str, Collection]
@@ -102,7 +102,7 @@ def _explain(problem: Any) -> str:
     place = ".".join(map(str, problem["loc"])) or "The file"
     if problem["type"] != "extra_forbidden":
         return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
-    model = {"collections": Collection, "access": Access}.get(problem["loc"][0], Catalog)
+    model: Any = {"collections": Collection, "access": Access}.get(problem["loc"][0], Catalog)
     return f"{place}: {unknown('key', problem['loc'][-1], model.model_fields)}"
 
 

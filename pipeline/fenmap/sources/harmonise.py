@@ -94,7 +94,7 @@ def _completed(profile: Collection | None, item: Item, sensor: str | None) -> Co
     if profile and profile.bands:
         return profile
     bands: dict[str, str] = {}
-    masks = {}
+    masks: dict[str, Any] = {}
     for key, asset in sorted(item["assets"].items(), key=lambda pair: pair[1].get("gsd") or 0):
         label = re.sub(r"(_\d\dm)?(\.tiff?)?$", "", key.lower())
         described = asset.get("eo:bands") or asset.get("bands") or [{}]
@@ -123,7 +123,8 @@ def _radiometry(
     scale, offset = _stated(asset, "scale"), _stated(asset, "offset")
     is_landsat_l2 = re.match(r"L[CTEO]0\d_L2S[PR]_", item["id"])
     if band == "lwir":
-        return (*(profile.thermal or (LANDSAT_THERMAL if is_landsat_l2 else (scale, offset))), "catalog")
+        scale, offset = profile.thermal or (LANDSAT_THERMAL if is_landsat_l2 else (scale, offset))
+        return scale, offset, "catalog"
     if profile.mtl:
         return None, None, "MTL"
     if profile.scale is not None or profile.offset is not None:

@@ -45,7 +45,7 @@ def coordinates(grid: GeoBox) -> dict[str, tuple[tuple[str, ...], np.ndarray, di
     """Pixel centres and the CRS, each as dimensions, values and attributes."""
     affine = grid.affine
     axes = {axis["axis"]: axis for axis in grid.crs.proj.cs_to_cf()} if grid.crs else {}
-    found = {
+    found: dict[str, Any] = {
         "y": (("y",), affine.f + (np.arange(grid.height) + 0.5) * affine.e, axes.get("Y", {})),
         "x": (("x",), affine.c + (np.arange(grid.width) + 0.5) * affine.a, axes.get("X", {})),
     }
@@ -61,7 +61,7 @@ def create_arrays(group: zarr.Group, grid: GeoBox, chunk: int, layers: Sequence[
         _create(group, name, dimensions, attributes, data=values)
     mapping = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} if grid.crs else {}
     if group.metadata.zarr_format == 3:
-        encoding = {"compressors": ZstdCodec(level=1)}
+        encoding: dict[str, Any] = {"compressors": ZstdCodec(level=1)}
     else:
         encoding = {"compressors": Zstd(level=1), "chunk_key_encoding": {"name": "v2", "separator": "/"}}
     for name in layers:

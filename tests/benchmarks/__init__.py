@@ -1,0 +1,1 @@
+"""Whole-process timings beside their yardsticks: `make bench`, or `make bench CASES="scene mosaic"`."""

@@ -1,0 +1,48 @@
+"""What fenmap is measured against, each run as its own process.
+
+yardsticks.py decode FILE...              decode every block on all cores, and nothing else
+yardsticks.py recipe ITEMS OUT [CRS]      odc-stac, xarray and fixed thresholds on a local cluster
+"""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import rasterio
+
+CORES = os.cpu_count()
+
+
+def decode(*files):
+    def share_of_blocks(file, share):
+        with rasterio.Env(GDAL_NUM_THREADS=1), rasterio.open(file) as raster:
+            windows = [window for _, window in raster.block_windows()]
+            for window in windows[share::CORES]:
+                raster.read(window=window)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        for done in [pool.submit(share_of_blocks, file, share) for file in files for share in range(CORES)]:
+            done.result()
+
+
+def recipe(items, out, crs=None):
+    import odc.stac
+    import pystac
+    from distributed import Client
+
+    grid = {"crs": crs, "resolution": 10} if crs else {}
+    with Client(n_workers=CORES, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        bands = ["green", "nir", "swir16", "swir22", "scl"]
+        counts = odc.stac.load(
+            pystac.ItemCollection.from_file(items), bands, groupby="solar_day", chunks={"y": 2048, "x": 2048}, **grid
+        )
+        green, nir, swir16, swir22 = (counts[band].astype("float32") / 1e4 - 0.1 for band in bands[:4])
+        is_water = (
+            ((green - swir16) / (green + swir16) > 0.1) & ((green - nir) / (green + nir) > -0.15) & (swir22 < 0.075)
+        )
+        is_clear = ~counts.scl.isin([0, 1, 3, 8, 9, 10])
+        is_water.astype("uint8").where(is_clear, 255).rename("water").to_zarr(out, mode="w", consolidated=False)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

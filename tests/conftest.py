@@ -1,0 +1,49 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", PROJ_NETWORK="OFF")
+
+from support import scenes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def client():
+    from distributed import Client
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 2}
+    with Client(set_as_default=False, **options) as client:
+        yield client
+
+
+@pytest.fixture
+def lake(tmp_path):
+    """An item file for one clear scene of `scenes.lake()`."""
+    item = scenes.write_scene(tmp_path, "lake", scenes.painted(scenes.lake()))
+    return scenes.write_items(tmp_path / "items.json", item)
+
+
+@pytest.fixture(scope="session")
+def mosaic(tmp_path_factory):
+    """Two dates of real pixels. On the first, three cloudy scenes overlap, one from the next UTM zone."""
+    from rasterio.warp import transform
+
+    folder = tmp_path_factory.mktemp("mosaic")
+    rng = np.random.default_rng(0)
+
+    def clouds():
+        return np.where(rng.random((10, 10)) < 0.2, scenes.CLOUD, scenes.CLEAR).repeat(10, 0).repeat(10, 1)
+
+    (west,), (north,) = np.round(transform(32618, 32619, [scenes.WEST + 700], [scenes.NORTH - 1300]), -1)
+    items = [
+        scenes.write_scene(folder, "a", scenes.coast(), clouds()),
+        scenes.write_scene(folder, "b", scenes.coast(left=260), clouds(), west=scenes.WEST + 1620),
+        scenes.write_scene(folder, "c", scenes.coast(top=430, left=170), clouds(), west=west, north=north, epsg=32619),
+        scenes.write_scene(folder, "d", scenes.coast(top=100), clouds(), day="2024-03-06"),
+    ]
+    return scenes.write_items(folder / "items.json", *items)
