@@ -23,7 +23,7 @@ windows = st.builds(
 
 
 def place(grid, window):
-    placed = resample.nearest(lambda part: NUMBERED[:, *part.slices], SOURCE, grid, window)
+    placed = resample.nearest(lambda part: NUMBERED[:, *part.slices].copy(), SOURCE, grid, window)
     return np.where(False if placed.outside is None else placed.outside, 0, placed.values[0])
 
 
@@ -72,8 +72,8 @@ def test_each_block_is_decoded_once_whatever_the_tiling(tmp_path, monkeypatch, l
     decoded, read = [], rasterio.DatasetReader.read
 
     def counting(self, *arguments, **options):
-        decoded.append(options["out"][0].size)
-        return read(self, *arguments, **options)
+        decoded.append((result := read(self, *arguments, **options))[0].size)
+        return result
 
     monkeypatch.setattr(rasterio.DatasetReader, "read", counting, raising=False)
     for tile in Window.of(pixels.shape).tiles(150, 170):

@@ -5,7 +5,7 @@ import numpy as np
 from fenmap.classifiers.base import Model
 from fenmap.kernel import kernel
 
-_RUN = 256  # pixels scored at a time: short enough for the L1 cache, long enough to vectorise
+_RUN = 1024  # pixels scored at a time: short enough for the L1 cache, long enough to vectorise
 
 
 def fit(features: np.ndarray, labels: np.ndarray, least_variance: float | None = None) -> Model:
@@ -25,28 +25,30 @@ def predict(model: Model, features: np.ndarray) -> np.ndarray:
     """The most probable label of each pixel."""
     variances = np.array(model["variances"])
     constants = np.log(model["priors"]) - 0.5 * np.log(variances).sum(axis=1)
-    terms = (np.array(term, np.float32) for term in (model["means"], 0.5 / variances, constants))
-    return _most_probable(features, *terms)
+    padding = (0, 0), (0, -len(features) % 4)  # with no weight
+    means, weights = (np.pad(np.array(term, np.float32), padding) for term in (model["means"], 0.5 / variances))
+    return _most_probable(features, means, weights, constants.astype(np.float32))
 
 
 @kernel("u1[::1](f4[:, ::1], f4[:, ::1], f4[:, ::1], f4[::1])")
 def _most_probable(features: np.ndarray, means: np.ndarray, weights: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    labels = np.zeros(features.shape[1], np.uint8)
+    """Takes four features a pass, which keeps the running score in registers."""
+    labels, last = np.zeros(features.shape[1], np.uint8), len(features) - 1
     score, best = np.empty(_RUN, np.float32), np.empty(_RUN, np.float32)
     for start in range(0, labels.size, _RUN):
-        winners = labels[start : start + _RUN]
-        count = winners.size
+        winners, run = labels[start : start + _RUN], slice(start, start + _RUN)
         best[:] = -np.inf
         for label in range(constants.size):
             score[:] = constants[label]
-            for row in range(features.shape[0]):
-                values = features[row, start : start + _RUN]
-                mean, weight = means[label, row], weights[label, row]
-                for i in range(count):
-                    distance = values[i] - mean
-                    score[i] -= weight * distance * distance
-            for i in range(count):
-                better = score[i] > best[i]
-                winners[i] = label if better else winners[i]
-                best[i] = score[i] if better else best[i]
+            for row in range(0, means.shape[1], 4):
+                a, b = features[row, run], features[min(row + 1, last), run]
+                c, d = features[min(row + 2, last), run], features[min(row + 3, last), run]
+                ma, mb, mc, md = means[label, row : row + 4]
+                wa, wb, wc, wd = weights[label, row : row + 4]
+                for i in range(winners.size):
+                    da, db, dc, dd = a[i] - ma, b[i] - mb, c[i] - mc, d[i] - md
+                    score[i] -= wa * da * da + wb * db * db + wc * dc * dc + wd * dd * dd
+            for i in range(winners.size):
+                if score[i] > best[i]:
+                    best[i], winners[i] = score[i], label
     return labels

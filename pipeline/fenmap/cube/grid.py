@@ -1,6 +1,7 @@
 """Choosing the output grid, and finding areas and scenes on it."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +13,16 @@ from affine import Affine
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.features import rasterize
 
 from fenmap import area as areas
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
+
+# rasterio silences this about its own scratch rasters, but in a way that threads defeat.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=r"rasterio\.(features|warp)")
 
 MOST_PIXELS_A_SIDE = 2_000_000
 _MOST_UTM_DEGREES = 9  # of longitude; beyond it an equal-area projection distorts less

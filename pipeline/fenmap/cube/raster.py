@@ -1,6 +1,7 @@
 """Decoding raster files, each block once."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import rasterio
@@ -53,37 +54,34 @@ class Raster:
     def read(self, layers: tuple[int, ...], window: Window) -> np.ndarray:
         """Counts as (layer, y, x). Blocks that the window cuts are kept for the windows next to it."""
         header = self.header
-        whole = Window.of(header.geobox.shape.yx)
-        extent = window.coarsened(*header.block).scaled(*header.block) & whole
-        canvas = np.empty((len(layers), *extent.shape), header.count_type)
+        extent = window.coarsened(*header.block).scaled(*header.block) & Window.of(header.geobox.shape.yx)
+        counts = np.empty((len(layers), *window.shape), header.count_type)
         blocks = list(extent.tiles(*header.block))
-        cut = {
-            (self.run, self.href, self.overview, layers, block): block.size * len(layers) * canvas.itemsize
-            for block in blocks
-            if block & window != block
-        }
+        whole = [block for block in blocks if block & window == block]
+        cut = {(self.run, self.href, self.overview, layers, b): b for b in blocks if b & window != b}
 
-        def part(block: Window) -> np.ndarray:
-            return canvas[:, *block.within(extent)]
-
-        def decode(path: str) -> None:
+        def decode(direct: list[Window], kept: list[Window], path: str) -> dict[Window, np.ndarray]:
+            decoded = {}
             with self._open(path) as file:
-                for box in _rectangles(missing):
-                    file.read(layers, out=part(box), window=((box.top, box.bottom), (box.left, box.right)))
+                for box in _rectangles(direct):
+                    file.read(layers, out=counts[:, *box.within(window)], window=box.ranges)
+                for box in _rectangles(kept):
+                    pixels = file.read(layers, out_dtype=counts.dtype, window=box.ranges)
+                    decoded |= {block: pixels[:, *block.within(box)] for block in box.tiles(*header.block)}
+            return decoded
 
-        with PIXELS.claim(cut) as (mine, theirs):
-            known = {key[-1] for key in theirs}
-            if missing := [block for block in blocks if block not in known]:
-                with_file(self.href, self.route, decode)
-            for key, future in mine.items():
-                future.set_result(part(key[-1]).copy())
-            for key, future in theirs.items():
-                try:
-                    part(key[-1])[:] = future.result()
-                except ReadError:  # its reader may have failed on some other block
-                    missing = [key[-1]]
-                    with_file(self.href, self.route, decode)
-        return part(window)
+        sizes = {key: block.size * len(layers) * counts.itemsize for key, block in cut.items()}
+        with PIXELS.claim(sizes) as (mine, theirs):
+            if whole or mine:
+                decoded = with_file(self.href, self.route, partial(decode, whole, [cut[key] for key in mine]))
+                for key, future in mine.items():
+                    future.set_result(decoded[cut[key]])
+        for key, future in (mine | theirs).items():
+            block, shared = cut[key], cut[key] & window
+            # Another reader may have failed on some other block than this one.
+            own = with_file(self.href, self.route, partial(decode, [], [block])) if future.exception() else {}
+            counts[:, *shared.within(window)] = (own[block] if own else future.result())[:, *shared.within(block)]
+        return counts
 
     def _open(self, path: str) -> rasterio.DatasetReader:
         return rasterio.open(path, **({} if self.overview is None else {"overview_level": self.overview}))

@@ -11,7 +11,7 @@ from fenmap.cube.raster import Raster
 from fenmap.cube.window import Window
 from fenmap.kernel import IMPORT_LOCK, kernel
 
-Read = Callable[[Window], np.ndarray]  # a window of the source -> (layer, y, x)
+Read = Callable[[Window], np.ndarray]  # a window of the source -> contiguous (layer, y, x)
 
 _NODE_SPACING = 64  # output pixels between exactly projected points
 _TIE = 1e-6  # pixels: a centre on the edge between two pixels always takes the same one
@@ -49,7 +49,7 @@ def nearest(read: Read, source: GeoBox, grid: GeoBox, window: Window) -> Placed:
     if is_parallel:
         return _pick(read(span), rows - span.top, columns - span.left)
 
-    values = np.ascontiguousarray(read(span))
+    values = read(span)
     placed = np.empty((len(values), *window.shape), values.dtype)
     outside = np.zeros(window.shape, bool)
     start = window.top % _NODE_SPACING, window.left % _NODE_SPACING
@@ -65,7 +65,7 @@ def _indices(start: int, stop: int, step: float, origin: float) -> np.ndarray:
 def _pick(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Placed:
     _, height, width = values.shape
     if np.array_equal(rows, np.arange(height)) and np.array_equal(columns, np.arange(width)):
-        return Placed(np.ascontiguousarray(values))
+        return Placed(values)
     near_rows, near_columns = rows.clip(0, height - 1), columns.clip(0, width - 1)
     picked = np.empty((len(values), rows.size, columns.size), values.dtype)
     for layer, out in zip(_bits(values), _bits(picked), strict=True):
@@ -74,6 +74,7 @@ def _pick(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Placed:
     return Placed(picked, off_rows[:, None] | off_columns if off_rows.any() or off_columns.any() else None)
 
 
+# The source is typed as strided: that keeps LLVM from vector gathers, which measured twice as slow.
 @kernel(*(f"({t}[:, :], i8[::1], u4[::1], {t}[:, ::1])" for t in _BIT_TYPES))
 def _gather(source: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for y in range(rows.size):
