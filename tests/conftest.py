@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 def client():
     from distributed import Client
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 2}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 2, "threads_per_worker": 2}
     with Client(set_as_default=False, **options) as client:
         yield client
 

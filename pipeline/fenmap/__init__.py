@@ -12,6 +12,7 @@ _HOMES = {
     "detect_water": "fenmap.arrays",
     "write": "fenmap.arrays",
     "water": "fenmap.api",
+    "waterdetect": "fenmap.compat",
     "demo": "fenmap.example",
     "InputError": "fenmap.errors",
     "ReadError": "fenmap.errors",

@@ -1,16 +1,12 @@
 """`fenmap water` as one function. It imports no xarray, which would add a fifth to a scene's time."""
 
-import inspect
 import time
 from os import PathLike
 from typing import Any, Literal
 
-from fenmap.engine.plan import WaterPlan, plan_cube, plan_water
+from fenmap.engine.plan import CUBE_OPTIONS, WaterPlan, plan_cube, plan_water
 from fenmap.engine.run import Output, run_water
 from fenmap.engine.summary import Summary, count, describe_grid
-from fenmap.sources import find
-
-_CUBE_OPTIONS = {*inspect.signature(plan_cube).parameters, *inspect.signature(find).parameters}
 
 
 def water(
@@ -47,6 +43,6 @@ def dry_run(source: Any, *, method: str = "cluster", seed: int = 0, **options: A
 
 
 def _plan(source: Any, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:
-    for_method = {name: value for name, value in options.items() if name not in _CUBE_OPTIONS}
+    for_method = {name: value for name, value in options.items() if name not in CUBE_OPTIONS}
     cube = plan_cube(source, **{name: options[name] for name in options.keys() - for_method})
     return plan_water(cube, method, seed, for_method)

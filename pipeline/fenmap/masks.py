@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ CLASSES = {
     "snow": Flag.SNOW,
     "terrain": Flag.TERRAIN,
     "dark": Flag.SHADOW,
+    "user": Flag.USER_MASK,
 }
 # Before 2022 Sentinel-2's dark class took in dark water too.
 DEFAULT_CLASSES = tuple(name for name in CLASSES if name != "dark")
@@ -28,10 +30,13 @@ DEFAULT_CLASSES = tuple(name for name in CLASSES if name != "dark")
 class Rule:
     """Matches a value that passes any one of these tests."""
 
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
     values: tuple[int, ...] = ()
     bits: tuple[int, ...] = ()
     all_bits: tuple[int, ...] = ()
     above: float | None = None
+    other_than: int | None = None
 
     def matches(self, values: np.ndarray) -> np.ndarray:
         together = sum(1 << bit for bit in self.all_bits)
@@ -39,6 +44,7 @@ class Rule:
             np.isin(values, self.values)
             | (values & sum(1 << bit for bit in self.bits) != 0)
             | ((values & together == together) & bool(together))
+            | (values != (values if self.other_than is None else self.other_than))
             | (values > (np.inf if self.above is None else self.above))
         )
 
@@ -66,6 +72,7 @@ SCHEMES: dict[str, Scheme] = {
     "hls_fmask": _values(nodata=(255,)) | _bits(cloud=(1,), near_cloud=(2,), shadow=(3,), snow=(4,)),
     "dea_fmask": _values(nodata=(0,), cloud=(2,), shadow=(3,), snow=(4,)),
     "maja_mg2": _bits(cloud=(1,), snow=(2,), shadow=(3,), terrain=(4, 5, 6, 7)),
+    "user": {"user": Rule(other_than=0)},
     "maja_edg": {"nodata": Rule(above=0)},
     "maja_sat": {"saturated": Rule(above=0)},
 }
@@ -78,7 +85,7 @@ def read_classes(names: str | Collection[str] | None) -> tuple[str, ...]:
     chosen = {name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)}
     for name in chosen - {*CLASSES, "none", "default"}:
         raise unknown("mask class", name, [*CLASSES, "default", "none"])
-    chosen |= set(DEFAULT_CLASSES if "default" in chosen else ["nodata"])
+    chosen |= set(DEFAULT_CLASSES if "default" in chosen else ["nodata", "user"])
     return tuple(name for name in CLASSES if name in chosen)
 
 

@@ -1,16 +1,21 @@
+import os
+import re
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import rasterio
 
 import fenmap
 from benchmarks import inputs
 from fenmap.engine.plan import plan_cube, plan_water
 from fenmap.engine.run import scene_work
+from support import scenes
+from support.servers import file_server, requests_to
 
 ROUNDS = 3
 OUT = inputs.HOME / "out.zarr"
@@ -70,6 +75,53 @@ def reprojected():
     compare("Two scenes, reprojected", cli=water(items, "--crs", crs), recipe=[*YARDSTICK, "recipe", items, OUT, crs])
 
 
+def products():
+    landsat, safe = inputs.landsat_level_1(), inputs.safe()
+    # Each is compared with decoding the bands that its map depends on.
+    for title, folder, pattern in (
+        ("Landsat Level-1, COG with QA_PIXEL", landsat / "cog", r"B[356]\.|QA"),
+        ("Landsat Level-1, strips, screened", landsat / "strips", r"B[2-6]\."),
+        ("Sentinel-2 Level-1C, JPEG 2000, screened", safe, r"B(03|08|11)\."),
+    ):
+        files = [file for file in folder.rglob("*") if re.search(pattern, file.name)]
+        compare(title, decode=[*YARDSTICK, "decode", *files], cli=water(folder), python=python(folder))
+
+
+@contextmanager
+def over_http(items, name, **behaviour):
+    with file_server(inputs.HOME, **behaviour) as url:
+        source = inputs.HOME / f"{name}.json"
+        source.write_text(items.read_text().replace(str(inputs.HOME), url))
+        yield source, url
+
+
+def http():
+    items = inputs.sentinel_cogs() / "1.json"
+    needed = 0
+    for path in inputs.files_of(items):
+        with rasterio.open(path) as file:
+            needed += sum(file.block_size(1, *index) for index, _ in file.block_windows()) * ("swir22" not in path)
+    with over_http(items, "http", latency=0.05) as (source, url):
+        wall, _ = measure(water(source))
+        sizes = [size for *_, size, _ in requests_to(url)]
+    print(f"\nOne scene over HTTP, 50 ms a request: {wall:.1f} s, {len(sizes)} requests, {sum(sizes) / 1e6:.0f} MB")
+    print(f"  {sum(sizes) / needed:.3f}x the bytes of the blocks needed")
+
+
+def lake():
+    items, area = inputs.small_lake() / "items.json", scenes.lonlat_box(8000, 8000, 13_000, 13_000)
+    before = os.times()
+    wall, _ = measure(water(items, "--aoi", area))
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    print(f"\n500 x 500 pixels across four blocks, 200 dates: {wall:.1f} s, {cpu / 200:.3f} CPU s a date")
+    for latency in (0, 0.05):
+        with over_http(items, "lake", latency=latency) as (source, url):
+            wall, peak = measure(water(source, "--aoi", area))
+            print(
+                f"  HTTP, {latency * 1000:.0f} ms: {wall:.1f} s, {len(requests_to(url)) / 200:.0f} requests a date, {peak / 2**30:.2f} GiB"
+            )
+
+
 def fit():
     plan = plan_water(plan_cube(inputs.sentinel_cogs() / "4.json"), "cluster", 0, {})
     seconds = []
@@ -80,7 +132,7 @@ def fit():
     print(f"\nFitting a scene, reading its sample included: {statistics.median(seconds[1:]):.2f} CPU s")
 
 
-CASES = {case.__name__: case for case in (startup, scene, mosaic, reprojected, fit)}
+CASES = {case.__name__: case for case in (startup, scene, mosaic, reprojected, products, http, lake, fit)}
 
 if __name__ == "__main__":
     measure(water(Path(fenmap.__file__).parent / "example" / "scene", "--crs=EPSG:5070"))  # compiles the kernels

@@ -2,10 +2,11 @@
 
 import json
 from functools import wraps
+from pathlib import Path
 
 import numpy as np
 
-from support import ROOT, scenes
+from support import ROOT, products, scenes
 
 HOME = ROOT / "build" / "bench"
 TILE = 10980
@@ -54,6 +55,50 @@ def sentinel_cogs(folder):
         items.append(scenes.write_scene(folder, f"scene-{number}", counts, scl, cog=earth_search_cog, **place))
     for count in (1, 2, 4):
         scenes.write_items(folder / f"{count}.json", *items[:count])
+
+
+def cloudy_coast(size):
+    counts = scenes.coast(size)
+    for pixels in counts.values():
+        pixels[clouds(size // 2, 0).repeat(step := len(pixels) * 2 // size, 0).repeat(step, 1)] += 4000
+    return counts
+
+
+@kept
+def landsat_level_1(folder):
+    """As in Collection 2, and as older: in strips, with no overviews and no cloud mask."""
+    size = 7800
+    counts = {
+        band: pixels.repeat(step := size // len(pixels), 0).repeat(step, 1)
+        for band, pixels in cloudy_coast(size).items()
+    }
+    quality = np.where(clouds(size // 2, 0), 22280, 21824).repeat(2, 0).repeat(2, 1)
+    cog = earth_search_cog("green") | {"blocksize": 256, "overview_resampling": "nearest"}
+    products.write_landsat_l1(folder / "cog", counts, quality=quality, **cog)
+    products.write_landsat_l1(folder / "strips", counts, driver="GTiff", compress="deflate", predictor=2)
+
+
+@kept
+def safe(folder):
+    products.write_safe(folder, cloudy_coast(TILE))
+
+
+@kept
+def small_lake(folder):
+    """200 dates that share four scenes' files."""
+    items = json.loads((sentinel_cogs() / "4.json").read_text())["features"][::2]
+    days = np.datetime64("2021-01-01") + 5 * np.arange(200)
+    for number, day in enumerate(days):
+        (folder / str(day)).symlink_to(Path(items[number % 2]["assets"]["green"]["href"]).parent)
+    dated = []
+    for number, day in enumerate(days):
+        item = items[number % 2]
+        assets = {key: asset | {"href": str(folder / str(day) / f"{key}.tif")} for key, asset in item["assets"].items()}
+        dated.append(
+            item
+            | {"id": str(day), "assets": assets, "properties": item["properties"] | {"datetime": f"{day}T15:50:00Z"}}
+        )
+    scenes.write_items(folder / "items.json", *dated)
 
 
 def files_of(items):

@@ -23,7 +23,7 @@ windows = st.builds(
 
 
 def place(grid, window):
-    placed = resample.nearest(lambda part: NUMBERED[:, *part.slices].copy(), SOURCE, grid, window)
+    placed = resample.nearest(lambda part, _: NUMBERED[:, *part.slices].copy(), SOURCE, grid, window)
     return np.where(False if placed.outside is None else placed.outside, 0, placed.values[0])
 
 

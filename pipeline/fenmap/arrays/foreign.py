@@ -13,7 +13,7 @@ from fenmap.arrays.lazy import label
 from fenmap.bands import find_band
 from fenmap.classifiers.base import Detector
 from fenmap.cube.layout import DEFAULT_CHUNK
-from fenmap.cube.sampling import stride_for
+from fenmap.cube.sampling import lattice
 from fenmap.engine.blocks import classify
 from fenmap.engine.plan import scene_seed
 from fenmap.errors import InputError
@@ -42,10 +42,8 @@ def detect(cube: xr.Dataset, detector: Detector, seed: int) -> xr.DataArray:
     codings = [Coding(nodata=band.attrs.get("nodata", band.attrs.get("_FillValue"))) for band in bands]
 
     # A copy of the graph feeds the sample. Shared blocks would all be held until the fit is done.
-    stride = stride_for(arrays[0][0].size)
-    rows, columns = (slice(min(stride // 2, size - 1), None, stride) for size in arrays[0].shape[1:])
-    samples = [array[:, rows, columns].rechunk((1, -1, -1)) for array in arrays]
-    samples = list(clone(*samples, seed=0)) if is_lazy and stride > 1 else samples
+    samples = [array[:, *lattice(array.shape[1:])].rechunk((1, -1, -1)) for array in arrays]
+    samples = list(clone(*samples, seed=0)) if is_lazy and samples[0].size < arrays[0].size else samples
     seeds = [scene_seed(seed, scene) for scene in _scene_names(cube, len(arrays[0]))]
     options = {"detector": detector, "codings": codings}
     fits = da.map_blocks(_fit, *samples, seeds=seeds, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object), **options)

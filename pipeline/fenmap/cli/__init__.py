@@ -11,20 +11,19 @@ import typer
 
 from fenmap import __version__
 from fenmap.cli import options as shared
-from fenmap.cli.options import given, with_options
+from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, given, with_options
+from fenmap.cli.waterdetect import waterdetect
 from fenmap.errors import FenmapError, InputError
-
-BAD_INPUT, GAPS = 2, 3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Source = Annotated[
     list[str],
     typer.Argument(
-        help="A catalog name such as earth-search, a catalog file, a STAC API or file, or GeoTIFFs.", metavar="SOURCE"
+        help="A catalog name such as earth-search, a catalog file, a STAC API or file, downloaded products, or GeoTIFFs.",
+        metavar="SOURCE",
     ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at the output.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -120,6 +119,9 @@ def water(
     print(summary)
     if not summary.complete:
         raise typer.Exit(GAPS)
+
+
+app.command()(waterdetect)
 
 
 def main() -> None:

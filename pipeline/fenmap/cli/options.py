@@ -6,6 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+BAD_INPUT, GAPS = 2, 3  # exit statuses
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at the output.")]
 Options = dict[str, tuple[Any, dict[str, Any]]]
 
 
@@ -30,7 +33,17 @@ GRID = {
     "resolution": _option(float, "Pixel size in the units of the CRS.", "SIZE"),
     "like": _option(str, "Reuse the grid of a store or a GeoTIFF.", "STORE"),
 }
-PREPARATION = {"mask": _option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES")}
+PREPARATION = {
+    "cloud_buffer": _option(float, "Also mask this far around cloud and shadow. Default: 0.", "METRES"),
+    "screen": _option(
+        bool, "Find cloud, shadow and snow. Default: in products with no mask.", None, "--screen/--no-screen"
+    ),
+    "mask_file": _option(str, "A raster that is 0 wherever the ground may be mapped.", "FILE"),
+    "dem": _option(str, "Mask terrain: a file, or planetary-computer/cop-dem-glo-30.", "DEM"),
+    "max_slope": _option(float, "With --dem. Default: 15.", "DEGREES"),
+    "rayleigh": _option(bool, "Remove molecular haze from Level-1. Default: on.", None, "--rayleigh/--no-rayleigh"),
+    "mask": _option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES"),
+}
 WORK = {
     "cluster": _option(str, "'local' for worker processes, or a scheduler's address.", "WHERE"),
     "chunk": _option(int, "Tile edge. Default: 2048.", "PIXELS"),

@@ -17,6 +17,7 @@ import tenacity
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
+from fenmap.cube.unpack import seekable
 from fenmap.errors import InputError, ReadError, redact
 from fenmap.sources import web
 from fenmap.sources.catalog import Access
@@ -92,13 +93,15 @@ def with_file(href: str, route: Route, action: Callable[[str], T]) -> T:
         reraise=True,
     )
 
+    path, _kept_on_disk = seekable(href)
+
     def attempt() -> T:
         again = attempts.statistics["attempt_number"] > 1
         # GDAL remembers that a request failed, unless told to forget.
         forget = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"} if again else {}
         with _slots(route.connections) if route.connections else nullcontext(), rasterio.Env():
             rasterio.env.setenv(**route.options, **forget)
-            return action(_gdal_path(href, route, again))
+            return action(_gdal_path(path, route, again))
 
     try:
         return attempts(attempt)

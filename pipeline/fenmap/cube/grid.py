@@ -1,7 +1,7 @@
 """Choosing the output grid, and finding areas and scenes on it."""
 
 import math
-import warnings
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from affine import Affine
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.features import rasterize
 
 from fenmap import area as areas
@@ -21,14 +20,12 @@ from fenmap.cube.ground import pixel_metres
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
 
-# rasterio silences this about its own scratch rasters, but in a way that threads defeat.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=r"rasterio\.(features|warp)")
-
 MOST_PIXELS_A_SIDE = 2_000_000
 _MOST_UTM_DEGREES = 9  # of longitude; beyond it an equal-area projection distorts less
 _METRES_A_DEGREE = 111_320
 # A grid covers the whole area, so that later scenes fit in, unless the area is this many times the scenes.
 _LOOSE_AREA = 16
+_RASTERIZING = threading.Lock()  # rasterio silences a warning there, in a way that threads defeat
 
 
 @dataclass(frozen=True)
@@ -100,7 +97,9 @@ def _default_crs(geoboxes: Counter[GeoBox], region: shapely.Geometry, resolution
     if east - west > _MOST_UTM_DEGREES or abs(lat) > 84:
         return CRS(f"+proj=laea +lon_0={round(lon)} +lat_0={round(lat)} +datum=WGS84 +units=m")
     zone = int(lon + 180) // 6 + 1
-    in_zone = (crs for crs, _ in own.most_common() if crs.proj.utm_zone in (f"{zone}N", f"{zone}S"))
+    # Southern Landsat is in the northern zone. Taking the coarsest scenes' CRS leaves them unshifted.
+    ranked = sorted(geoboxes, key=lambda geobox: (-abs(geobox.affine.a), -geoboxes[geobox]))
+    in_zone = (geobox.crs for geobox in ranked if geobox.crs and geobox.crs.proj.utm_zone in (f"{zone}N", f"{zone}S"))
     return next(in_zone, None) or CRS(f"EPSG:{(32600 if lat >= 0 else 32700) + zone}")
 
 
@@ -150,4 +149,5 @@ def outside(area: shapely.Geometry, window: Window) -> np.ndarray | None:
     if area.covers(shapely.box(window.left, window.top, window.right, window.bottom)):
         return None
     to_window = Affine.translation(window.left, window.top)
-    return rasterize([(area, 0)], window.shape, fill=1, transform=to_window, dtype="uint8").view(bool)
+    with _RASTERIZING:
+        return rasterize([(area, 0)], window.shape, fill=1, transform=to_window, dtype="uint8").view(bool)

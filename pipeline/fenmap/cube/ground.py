@@ -26,6 +26,15 @@ def pixel_areas(grid: GeoBox, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.linalg.norm(np.cross(*_pixel_sides(grid, x, y)), axis=-1))
 
 
+def pixel_frame(grid: GeoBox, x: float, y: float) -> np.ndarray:
+    """The matrix that turns columns and rows near a pixel into metres east and north."""
+    assert grid.crs is not None
+    lon, lat = np.radians(grid.crs.transformer_to_crs(LONLAT)(*(grid.affine @ (x, y))))
+    east = [-np.sin(lon), np.cos(lon), 0]
+    north = [-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]
+    return np.array([east, north]) @ np.transpose(_pixel_sides(grid, np.array(x), np.array(y)))
+
+
 def pixel_metres(grid: GeoBox) -> float:
     """The side of a square as large as the middle pixel."""
     assert grid.crs is not None

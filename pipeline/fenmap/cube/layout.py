@@ -3,7 +3,8 @@
 import math
 import uuid
 from collections import defaultdict
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
@@ -22,6 +23,7 @@ from fenmap.errors import InputError, ReadError
 DEFAULT_CHUNK = 2048
 CHUNK_LIMITS = (8, 16384)
 MOST_TILES = 20_000_000  # scene-tiles in one run
+_MOST_OPENED = 16
 _MARGIN = 0.2  # degrees kept around a scene when the area is cut down to it
 _TILES_ABREAST = 6  # so that the blocks between one row of tiles and the next are still in memory
 
@@ -113,23 +115,30 @@ class Layout:
 def lay_out(
     scenes: list[Scene], area: shapely.Geometry | None, request: GridRequest, chunk: int | None, peek: bool = True
 ) -> Layout:
-    """`peek` allows one file to be opened where no item states its grid."""
+    """`peek` allows a few files to be opened where items do not state their grid."""
     chunk = DEFAULT_CHUNK if chunk is None else chunk
     if not CHUNK_LIMITS[0] <= chunk <= CHUNK_LIMITS[1]:
         raise InputError(f"--chunk must be from {CHUNK_LIMITS[0]} to {CHUNK_LIMITS[1]} pixels, not {chunk}.")
+    if peek:
+        scenes = _with_own_grids(scenes)
     geoboxes = [scene.geobox for scene in scenes if scene.geobox]
     unplaced = [scene.outline for scene in scenes if not scene.geobox]
-    if not geoboxes and request.like is None:
-        geoboxes = [_own_grid(scenes) if peek else _likely_grid(scenes[0])]
-    return Layout(tuple(scenes), choose_grid(geoboxes, unplaced, area, request), area, request, chunk)
+    grid = choose_grid(geoboxes or [_likely_grid(scenes[0])], unplaced, area, request)
+    return Layout(tuple(scenes), grid, area, request, chunk)
 
 
-def _own_grid(scenes: list[Scene]) -> GeoBox:
-    band = scenes[0].leading_band
-    try:
-        return Raster(band.href, band.route, uuid.uuid4().hex).header.geobox
-    except ReadError:
-        return _own_grid(scenes[1:3]) if scenes[1:] else _likely_grid(scenes[0])
+def _with_own_grids(scenes: list[Scene]) -> list[Scene]:
+    def opened(scene: Scene) -> Scene:
+        band = scene.leading_band
+        try:
+            return replace(scene, geobox=Raster(band.href, band.route, uuid.uuid4().hex).header.geobox)
+        except ReadError:  # met again, and recorded, when mapping
+            return scene
+
+    unplaced = [scene for scene in scenes if not scene.geobox][:_MOST_OPENED]
+    with ThreadPoolExecutor(_MOST_OPENED) as pool:
+        placed = {scene.id: scene for scene in pool.map(opened, unplaced)}
+    return [placed.get(scene.id, scene) for scene in scenes]
 
 
 def _likely_grid(scene: Scene) -> GeoBox:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -11,13 +12,23 @@ from cachetools import LRUCache
 T = TypeVar("T")
 
 
+@dataclass
+class _Entry:
+    future: Future
+    size: int
+    used: int = 0
+
+
 class Memory:
     """A bounded cache in which a value is made once, while other threads that want it wait."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._entries: LRUCache[Hashable, tuple[Future, int]] = LRUCache(capacity, lambda entry: entry[1])
+        self._entries: LRUCache[Hashable, _Entry] = LRUCache(capacity, lambda entry: entry.size)
         self._lock = threading.Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
 
     @contextmanager
     def claim(self, sizes: Mapping[Any, int]) -> Iterator[tuple[dict[Any, Future], dict[Any, Future]]]:
@@ -26,11 +37,11 @@ class Memory:
         with self._lock:
             for key, size in sizes.items():
                 if key in self._entries:
-                    theirs[key] = self._entries[key][0]
+                    theirs[key] = self._entries[key].future
                 else:
                     mine[key] = Future[Any]()
                     if size <= self.capacity:
-                        self._entries[key] = mine[key], size
+                        self._entries[key] = _Entry(mine[key], size)
         try:
             yield mine, theirs
         except BaseException as error:
@@ -46,6 +57,14 @@ class Memory:
             if mine:
                 mine[key].set_result(make())
             return (mine or theirs)[key].result()
+
+    def use_up(self, key: Hashable, size: int) -> None:
+        """Drop a value once all its parts have been used."""
+        with self._lock:
+            if entry := self._entries.get(key):
+                entry.used += size
+                if entry.used >= entry.size:
+                    del self._entries[key]
 
     def clear(self) -> None:
         with self._lock:

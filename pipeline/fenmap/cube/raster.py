@@ -51,14 +51,17 @@ class Raster:
         levels = [level for level, by in enumerate(self.header.overviews) if by <= factor * 1.01]
         return replace(self, overview=levels[-1]) if levels else self
 
-    def read(self, layers: tuple[int, ...], window: Window) -> np.ndarray:
-        """Counts as (layer, y, x). Blocks that the window cuts are kept for the windows next to it."""
+    def read(self, layers: tuple[int, ...], window: Window, overlapping: bool = False) -> np.ndarray:
+        """Counts as (layer, y, x). Blocks that the window cuts are kept until the windows next to it are read.
+
+        If windows are `overlapping`, as in a warp, every block is kept for as long as there is room.
+        """
         header = self.header
         extent = window.coarsened(*header.block).scaled(*header.block) & Window.of(header.geobox.shape.yx)
         counts = np.empty((len(layers), *window.shape), header.count_type)
-        blocks = list(extent.tiles(*header.block))
-        whole = [block for block in blocks if block & window == block]
-        cut = {(self.run, self.href, self.overview, layers, b): b for b in blocks if b & window != b}
+        keys = {(self.run, self.href, self.overview, layers, block): block for block in extent.tiles(*header.block)}
+        cut = {key: block for key, block in keys.items() if overlapping or block & window != block or key in PIXELS}
+        whole = [block for key, block in keys.items() if key not in cut]
 
         def decode(direct: list[Window], kept: list[Window], path: str) -> dict[Window, np.ndarray]:
             decoded = {}
@@ -81,10 +84,13 @@ class Raster:
             # Another reader may have failed on some other block than this one.
             own = with_file(self.href, self.route, partial(decode, [], [block])) if future.exception() else {}
             counts[:, *shared.within(window)] = (own[block] if own else future.result())[:, *shared.within(block)]
+            if not overlapping:
+                PIXELS.use_up(key, shared.size * len(layers) * counts.itemsize)
         return counts
 
     def _open(self, path: str) -> rasterio.DatasetReader:
-        return rasterio.open(path, **({} if self.overview is None else {"overview_level": self.overview}))
+        level = {} if self.overview is None else {"overview_level": self.overview}
+        return rasterio.open(path, **level)
 
     def _read_header(self, path: str) -> Header:
         with self._open(path) as file:

@@ -1,17 +1,25 @@
 """Putting a source's pixels on the output grid. No result depends on the window asked for."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from odc.geo.geobox import GeoBox
+from rasterio.errors import NotGeoreferencedWarning
 
 from fenmap.cube.access import with_file
+from fenmap.cube.memory import PIXELS
 from fenmap.cube.raster import Raster
 from fenmap.cube.window import Window
 from fenmap.kernel import IMPORT_LOCK, kernel
 
-Read = Callable[[Window], np.ndarray]  # a window of the source -> contiguous (layer, y, x)
+# rasterio silences this about its own scratch rasters, but in a way that threads defeat.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.warp")
+
+Read = Callable[[Window, bool], np.ndarray]  # a source window, and whether windows overlap -> contiguous (layer, y, x)
 
 _NODE_SPACING = 64  # output pixels between exactly projected points
 _TIE = 1e-6  # pixels: a centre on the edge between two pixels always takes the same one
@@ -42,14 +50,14 @@ def nearest(read: Read, source: GeoBox, grid: GeoBox, window: Window) -> Placed:
         span = _span(rows, columns)
     span &= Window.of(source.shape.yx)
     if not span.size:
-        pixel = read(Window(0, 0, 1, 1))
+        pixel = read(Window(0, 0, 1, 1), True)
         return Placed(np.zeros((len(pixel), *window.shape), pixel.dtype), np.ones(window.shape, bool))
     if span.size > _MOST_SOURCE_PIXELS and max(window.shape) > _NODE_SPACING:
         return _in_halves(read, source, grid, window)
     if is_parallel:
-        return _pick(read(span), rows - span.top, columns - span.left)
+        return _pick(read(span, False), rows - span.top, columns - span.left)
 
-    values = read(span)
+    values = read(span, True)
     placed = np.empty((len(values), *window.shape), values.dtype)
     outside = np.zeros(window.shape, bool)
     start = window.top % _NODE_SPACING, window.left % _NODE_SPACING
@@ -156,24 +164,32 @@ def _warp(
 
 
 def averaged(raster: Raster, layer: int, nodata: float | None, grid: GeoBox, window: Window) -> np.ndarray:
-    """Mean counts, NaN where there are none, by odc-stac's reader.
+    """Mean counts. GDAL approximates positions from the corners it is given, so it always gets the same tiles."""
+    counts = np.empty(window.shape, np.float32)
+    for cell in window.coarsened(_AVERAGING_TILE, _AVERAGING_TILE).cells():
+        tile = cell.scaled(_AVERAGING_TILE, _AVERAGING_TILE) & Window.of(grid.shape.yx)
+        make = partial(warped, raster, layer, nodata, grid[tile.slices], "average")
+        means = (
+            make()
+            if tile & window == tile
+            else PIXELS.get((raster.run, raster.href, layer, grid, tile), make, 4 * tile.size)
+        )
+        counts[(tile & window).within(window)] = means[(tile & window).within(tile)]
+    return counts
 
-    GDAL's warper approximates positions from the corners it is given, so it always gets the same tiles.
-    """
+
+def warped(raster: Raster, layer: int, nodata: float | None, grid: GeoBox, resampling: str) -> np.ndarray:
+    """A whole small grid through odc-stac's reader, which picks the overview. NaN where there is no data."""
     with IMPORT_LOCK:
         from odc.loader import RioReader
         from odc.stac import RasterLoadParams, RasterSource
 
-    settings = RasterLoadParams("float32", np.nan, src_nodata_override=nodata, resampling="average")
-    extent = window.coarsened(_AVERAGING_TILE, _AVERAGING_TILE).scaled(_AVERAGING_TILE, _AVERAGING_TILE)
-    canvas = np.full(extent.shape, np.nan, np.float32)
+    settings = RasterLoadParams("float32", np.nan, src_nodata_override=nodata, resampling=resampling)
 
-    def warp(path: str) -> None:
-        reader = RioReader(RasterSource(path, layer), None)  # type: ignore[arg-type]
-        for tile in extent.tiles(_AVERAGING_TILE, _AVERAGING_TILE):
-            if (tile := tile & Window.of(grid.shape.yx)).size:
-                filled, counts = reader.read(settings, grid[tile.slices])
-                canvas[tile.within(extent)][filled] = counts
+    def read(path: str) -> Any:
+        return RioReader(RasterSource(path, layer), None).read(settings, grid)  # type: ignore[arg-type]
 
-    with_file(raster.href, raster.route, warp)
-    return np.ascontiguousarray(canvas[window.within(extent)])
+    values = np.full(grid.shape.yx, np.nan, np.float32)
+    filled, part = with_file(raster.href, raster.route, read)
+    values[filled] = part
+    return values

@@ -10,6 +10,9 @@ from fenmap.cube.raster import Header
 from fenmap.cube.window import Window
 
 MOST_CANDIDATES = 1 << 20
+# Pixels. A window this small is sampled from its own blocks, which the map then reuses. A larger one
+# is sampled from overviews, and from those so coarse that they add little to what is fetched.
+READ_WHOLE, _LEAST_STRIDE = 1 << 22, 8
 _DECODED_WHOLE = 1 << 24  # pixels: a larger window of a file without overviews is sampled in patches
 _PATCH, _LEAST_PATCHES, _PATCH_SHARE = 1 << 18, 16, 1 / 16
 
@@ -17,6 +20,12 @@ _PATCH, _LEAST_PATCHES, _PATCH_SHARE = 1 << 18, 16, 1 / 16
 def stride_for(pixels: float, most: int = MOST_CANDIDATES) -> int:
     """A power of two, as overviews are."""
     return 1 << max(math.ceil(math.log2(max(pixels, 1) / most) / 2), 0)
+
+
+def lattice(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """Evenly spaced rows and columns of an image in memory."""
+    stride = stride_for(math.prod(shape))
+    return tuple(slice(min(stride // 2, size - 1), None, stride) for size in shape)
 
 
 def coarser(grid: GeoBox, stride: int) -> GeoBox:
@@ -27,6 +36,8 @@ def coarser(grid: GeoBox, stride: int) -> GeoBox:
 def thinned(header: Header, window: Window, most: int = MOST_CANDIDATES, seed: int = 0) -> tuple[GeoBox, list[Window]]:
     """A coarser grid on which the window has at most `most` pixels, and the parts of it to read."""
     stride = stride_for(window.size, most)
+    if window.size > READ_WHOLE:
+        stride = max(stride, _LEAST_STRIDE)
     grid, coarse = coarser(header.geobox, stride), window.coarsened(stride, stride)
     if header.overviews or window.size <= _DECODED_WHOLE:
         return grid, [coarse]

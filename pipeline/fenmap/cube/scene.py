@@ -15,12 +15,14 @@ from odc.geo.geobox import GeoBox
 from pydantic import TypeAdapter
 from shapely.geometry import shape
 
+from fenmap.area import footprint
 from fenmap.bands import BANDS
 from fenmap.cube.access import Route, is_remote, route_to
 from fenmap.masks import SCHEMES, Rule, Scheme
 from fenmap.sources import Found, day_of
 from fenmap.sources.catalog import access_rules
 from fenmap.sources.items import Item
+from fenmap.sources.products.bundle import archive_member
 from fenmap.sources.versions import acquisition
 
 _RULES = TypeAdapter(dict[str, Rule])
@@ -36,6 +38,7 @@ class Band:
     scale: float | None = None
     offset: float | None = None
     nodata: float | None = None
+    planck: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,13 +103,13 @@ def digest(description: Any) -> str:
 
 def file_stamp(href: str) -> list[int] | None:
     """Size and time of a local file, or of the archive that holds it."""
-    path = Path(href.partition("{")[2].partition("}")[0] if href.startswith("/vsi") else href)
+    path = member[0] if (member := archive_member(href)) else Path(href)
     if is_remote(href) or not path.is_file():
         return None
     return [path.stat().st_size, path.stat().st_mtime_ns]
 
 
-def make_scenes(found: Found, requester_pays: bool) -> list[Scene]:
+def make_scenes(found: Found, requester_pays: bool, dry_run: bool = False) -> list[Scene]:
     rules = access_rules(found.catalog)
     routes: dict[Any, Route] = {}
 
@@ -114,7 +117,7 @@ def make_scenes(found: Found, requester_pays: bool) -> list[Scene]:
         href, billed = asset["href"], bool(asset.get("storage:requester_pays"))
         key = is_remote(href) and (*href.split("/", 3)[:3], billed)
         if key not in routes:
-            routes[key] = route_to(href, rules, billed, requester_pays)
+            routes[key] = Route() if dry_run else route_to(href, rules, billed, requester_pays)
         return routes[key]
 
     return [_scene(item, route) for item in found.items]
@@ -130,11 +133,15 @@ def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
         elif name in BANDS:
             stated = asset["raster:bands"][0]
             numbers = (None if key not in stated else float(stated[key]) for key in ("scale", "offset", "nodata"))
-            bands[name] = Band(*place, *numbers)
+            scale, offset, nodata = numbers
+            planck = asset.get("fenmap:planck")
+            bands[name] = Band(*place, scale, offset, nodata, planck and tuple(planck))
     if "nir08" in bands:
         bands.setdefault("nir", bands["nir08"])
+    outline = shape(item["geometry"])
     crs = properties.get("proj:code") or properties.get("proj:wkt2")
     grid = properties.get("proj:shape"), properties.get("proj:transform")
+    geobox, reach = _geobox(crs, *map(tuple, grid)) if crs and all(grid) else (None, outline)
     return Scene(
         id=item["id"],
         acquisition=acquisition(item),
@@ -143,20 +150,21 @@ def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
         level=properties.get("fenmap:level", "surface"),
         radiometry=properties["fenmap:radiometry"],
         angles=_angles(properties),
-        outline=shape(item["geometry"]),
-        geobox=_geobox(crs, *map(tuple, grid)) if crs and all(grid) else None,
+        outline=outline,
+        geobox=geobox if reach.intersects(outline) else None,  # some items name the wrong hemisphere
         bands={name: bands[name] for name in BANDS if name in bands},
         masks=tuple(masks),
     )
 
 
 @lru_cache(1024)
-def _geobox(crs: str, size: tuple[int, int], transform: tuple[float, ...]) -> GeoBox:
-    return GeoBox(size, Affine(*transform[:6]), crs)
+def _geobox(crs: str, size: tuple[int, int], transform: tuple[float, ...]) -> tuple[GeoBox, shapely.Geometry]:
+    geobox = GeoBox(size, Affine(*transform[:6]), crs)
+    return geobox, footprint(geobox)
 
 
 def _angles(properties: Item) -> Angles | None:
     elevation, azimuth = properties.get("view:sun_elevation"), properties.get("view:sun_azimuth")
-    if elevation is None or azimuth is None:
+    if elevation is None or azimuth is None or elevation <= 0:
         return None
     return Angles(90 - elevation, azimuth, properties.get("view:incidence_angle", 0.0), properties.get("view:azimuth"))

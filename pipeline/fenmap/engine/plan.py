@@ -1,7 +1,8 @@
 """A cube or a water map as a plan: all that decides its pixels, and none of them."""
 
+import inspect
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -17,8 +18,7 @@ from fenmap.cube.grid import GridRequest
 from fenmap.cube.layout import Layout, Placement, lay_out
 from fenmap.cube.scene import Scene, digest, make_scenes
 from fenmap.errors import InputError, unknown
-from fenmap.masks import read_classes
-from fenmap.preprocess.options import Preparation
+from fenmap.preprocess.options import Preparation, for_layout, prepare
 from fenmap.preprocess.view import View
 from fenmap.sources import find, names
 from fenmap.sources.geotiff import describe, is_raster
@@ -42,7 +42,7 @@ class CubePlan:
         return [band for band in BANDS if band in present]
 
     def view(self, placement: Placement) -> View:
-        return View(placement, self.layout.grid, self.preparation, self.layout.run)
+        return View(placement, self.layout.grid, self.preparation.near(placement.scene), self.layout.run)
 
     def with_bands(self, bands: Sequence[str]) -> "CubePlan":
         def limited(scene: Scene) -> Scene:
@@ -116,17 +116,18 @@ def plan_cube(
     resolution: float | None = None,
     like: Any = None,
     chunk: int | None = None,
-    mask: str | Sequence[str] | None = None,
     requester_pays: bool = False,
     dry_run: bool = False,
     **query: Any,
 ) -> CubePlan:
-    preparation = Preparation(read_classes(mask))
+    preparation = prepare(**{name: query.pop(name) for name in PREPARATION_OPTIONS & query.keys()})
+    for name in query.keys() - SEARCH_OPTIONS:
+        raise unknown("option", name, sorted(CUBE_OPTIONS))
     request = GridRequest(crs, resolution, _grid_of(like))
     found = find(source, **query)
-    layout = lay_out(make_scenes(found, requester_pays or dry_run), found.area, request, chunk, peek=not dry_run)
+    layout = lay_out(make_scenes(found, requester_pays, dry_run), found.area, request, chunk, peek=not dry_run)
     stated = {key: query[key] for key in ("scale", "offset") if query.get(key) is not None}
-    plan = CubePlan(layout, preparation, stated)
+    plan = CubePlan(layout, preparation if dry_run else for_layout(preparation, layout, requester_pays), stated)
     if labels := names(query.get("bands")):
         sensor = layout.scenes[0].sensor
         wanted = [band for label in labels if (band := find_band(label, sensor))]
@@ -136,6 +137,14 @@ def plan_cube(
             raise unknown("band", labels[0], plan.bands)
         plan = replace(plan, stated=stated | {"bands": labels}).with_bands(wanted + ["nir"] * ("nir08" in wanted))
     return plan
+
+
+def _keywords(function: Callable[..., Any]) -> set[str]:
+    return {name for name, one in inspect.signature(function).parameters.items() if one.kind == one.KEYWORD_ONLY}
+
+
+PREPARATION_OPTIONS, SEARCH_OPTIONS = _keywords(prepare), _keywords(find)
+CUBE_OPTIONS = _keywords(plan_cube) | PREPARATION_OPTIONS | SEARCH_OPTIONS
 
 
 def plan_water(cube: CubePlan, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:

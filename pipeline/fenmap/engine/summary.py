@@ -1,5 +1,6 @@
 """What a run reports: progress while it works, and a summary at the end."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ class Summary:
             label = "undated" if name == UNDATED[:10] else name
             lines.append(f"{label:<10}  {len(day['scenes']):>6}  {area:>11}  {day['observed']:>8.1%}")
         lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
+        lines += self._cautions()
         kept = "" if self.tiles_written else " (nothing left to do)"
         lines.append(
             f"{count(scenes, 'scene')} on {count(len(self.dates), 'date')} in {self.seconds:.1f} s{kept}: {self.store}"
@@ -45,6 +47,20 @@ class Summary:
         elif not self.complete:
             lines.append("Other dates in the store are unfinished. Run again with them in --dates.")
         return "\n".join(lines)
+
+    def _cautions(self) -> Iterator[str]:
+        scenes = [scene for day in self.dates.values() for scene in day["scenes"].values()]
+        if unmasked := sum(scene.get("cloud_mask") == "none" for scene in scenes):
+            yield f"No cloud mask for {count(unmasked, 'scene')}: any cloud there is mapped as land. See --screen."
+        decided = Counter(
+            (found["scale"], found["offset"], found["reason"].removeprefix("pixels: "))
+            for scene in scenes
+            if (found := scene.get("radiometry")) and found["reason"].startswith("pixels")
+        )
+        for (scale, offset, reason), number in decided.items():
+            yield f"Scale {scale:g} and offset {offset:g} for {count(number, 'scene')}, from the pixels: {reason}."
+        if glinting := sum(scene.get("glint") == "glint" for scene in scenes):
+            yield f"Sun glint in {count(glinting, 'scene')}: check the water there."
 
 
 def count(number: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """Counts, and turning them into reflectance a cache-sized strip at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,18 +8,19 @@ import numpy as np
 from fenmap.flags import Flag
 from fenmap.kernel import kernel
 
-_STRIP = 1 << 16  # pixels
+_STRIP = 1 << 18  # pixels: fits the cache, and threads seldom queue for the GIL
 _NO_DATA = np.uint8(Flag.NO_DATA)
 _HUGE = np.float32(1e30)  # float files mark gaps with NaN, infinity or the largest float
 
 
 @dataclass(frozen=True)
 class Coding:
-    """Reflectance is count x scale + offset."""
+    """Reflectance is count x scale + offset. With `planck`, that is a radiance, and those are its K1 and K2."""
 
     scale: float = 1.0
     offset: float = 0.0
     nodata: float | None = None
+    planck: tuple[float, float] | None = None
 
 
 @dataclass
@@ -48,7 +49,22 @@ class Observation:
             pixels = np.empty((len(flat), flags[strip].size), np.float32)
             for counts, term, out in zip(flat, terms, pixels, strict=True):
                 _decode(counts[strip], *term, out, flags[strip])
+            for coding, out in zip(self.codings, pixels, strict=True):
+                if coding.planck:
+                    out[:] = coding.planck[1] / np.log1p(coding.planck[0] / np.maximum(out, 1e-6))
             yield strip, pixels
+
+    def only(self, bands: Sequence[int]) -> "Observation":
+        """Some of the bands, with the same flags."""
+        return Observation(self.flags, [self.counts[band] for band in bands], [self.codings[band] for band in bands])
+
+    def thinned(self, rows: slice, columns: slice) -> "Observation":
+        flags, *counts = (np.ascontiguousarray(layer[rows, columns]) for layer in (self.flags, *self.counts))
+        return Observation(flags, counts, self.codings)
+
+    def apart(self) -> "Observation":
+        """With flags of its own."""
+        return Observation(self.flags.copy(), self.counts, self.codings)
 
     def reflectance(self, bands: int) -> np.ndarray:
         """As (band, y, x), NaN where unobserved."""

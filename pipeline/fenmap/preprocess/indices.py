@@ -43,4 +43,9 @@ def feature(name: str, bands: Mapping[str, Any]) -> Any:
     """A band or an index, from a mapping or Dataset of reflectance."""
     if name not in INDICES:
         return bands[name]
-    return INDICES[name](*(bands[band] for band in _NEEDS[name]))
+    return INDICES[name](*(_as_float(bands[band]) for band in _NEEDS[name]))
+
+
+def _as_float(values: Any) -> Any:
+    """Unsigned counts would wrap around when subtracted."""
+    return values.astype(np.float32) if np.result_type(values).kind in "iu" else values

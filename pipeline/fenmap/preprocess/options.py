@@ -1,14 +1,100 @@
 """The user's choices about masks and corrections."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from fenmap.masks import DEFAULT_CLASSES
+import shapely
+
+from fenmap.area import footprint
+from fenmap.cube.access import route_to
+from fenmap.cube.layout import Layout
+from fenmap.cube.scene import Mask, Scene, digest, file_stamp
+from fenmap.errors import InputError
+from fenmap.masks import SCHEMES, read_classes
+from fenmap.preprocess.rayleigh import DEFINITION
+from fenmap.preprocess.terrain import ElevationFile
+from fenmap.sources.catalog import access_rules
+from fenmap.sources.elevation import find_elevation
+from fenmap.sources.geotiff import absolute, describe
+
+_MOST_BUFFER = 5_000  # metres
+_SHADOW_REACH = 0.3  # degrees: covers the longest terrain shadow as far as 70 degrees from the equator
 
 
 @dataclass(frozen=True)
 class Preparation:
-    mask: tuple[str, ...] = DEFAULT_CLASSES
+    mask: tuple[str, ...]
+    cloud_buffer: float
+    screen: bool | None
+    rayleigh: bool
+    max_slope: float
+    mask_file: Mask | None
+    dem: str | None
+    elevation: tuple[ElevationFile, ...] = ()
+
+    def near(self, scene: Scene) -> "Preparation":
+        """With only the elevation files that matter to one scene."""
+        if len(self.elevation) < 2:
+            return self
+        close = shapely.dwithin(scene.outline, [file.outline for file in self.elevation], _SHADOW_REACH)
+        return replace(self, elevation=tuple(file for file, keep in zip(self.elevation, close, strict=True) if keep))
 
     def describe(self) -> dict[str, Any]:
-        return {"mask": list(self.mask)}
+        """For the store. Files go by name and content, so that no address with a token is kept."""
+
+        def named(name: str, hrefs: list[str]) -> dict[str, str]:
+            return {
+                "name": Path(name.partition("?")[0]).name,
+                "digest": digest([s for h in hrefs if (s := file_stamp(h))]),
+            }
+
+        return {
+            "mask": list(self.mask),
+            "cloud_buffer": self.cloud_buffer,
+            "screen": self.screen,
+            "rayleigh": self.rayleigh and DEFINITION,
+            "mask_file": self.mask_file and named(self.mask_file.href, [self.mask_file.href]),
+            "dem": self.dem and named(self.dem, [file.href for file in self.elevation]),
+            "max_slope": self.dem and self.max_slope,
+        }
+
+
+def prepare(
+    *,
+    mask: str | Sequence[str] | None = None,
+    cloud_buffer: float = 0,
+    screen: bool | None = None,
+    rayleigh: bool = True,
+    mask_file: str | PathLike | None = None,
+    dem: str | PathLike | None = None,
+    max_slope: float = 15,
+) -> Preparation:
+    if not 0 <= cloud_buffer <= _MOST_BUFFER:
+        raise InputError(f"--cloud-buffer is in metres, from 0 to {_MOST_BUFFER}, not {cloud_buffer}.")
+    if not 0 < max_slope <= 90:
+        raise InputError(f"--max-slope is in degrees, above 0 and up to 90, not {max_slope}.")
+    own = None
+    if mask_file is not None:
+        href = absolute(str(mask_file))
+        own = Mask(href, route_to(href, access_rules(None), False, False), 1, SCHEMES["user"])
+    dem = None if dem is None else str(dem)
+    return Preparation(read_classes(mask), float(cloud_buffer), screen, rayleigh, float(max_slope), own, dem)
+
+
+def for_layout(preparation: Preparation, layout: Layout, requester_pays: bool) -> Preparation:
+    """Find the elevation files, and check that the user's files reach the grid."""
+    if not (preparation.mask_file or preparation.dem):
+        return preparation
+    area = footprint(layout.grid)
+    if preparation.mask_file and not footprint(describe(preparation.mask_file.href)[0]).intersects(area):
+        raise InputError(f"The mask {preparation.mask_file.href} does not reach the area. Check its CRS.")
+    if not preparation.dem:
+        return preparation
+    files = []
+    for asset, outline in find_elevation(preparation.dem, area.buffer(_SHADOW_REACH) & shapely.box(-180, -90, 180, 90)):
+        route = route_to(asset["href"], access_rules(None), bool(asset.get("storage:requester_pays")), requester_pays)
+        files.append(ElevationFile(asset["href"], route, outline))
+    return replace(preparation, elevation=tuple(files))

@@ -20,7 +20,7 @@ from fenmap.cube.window import Window
 from fenmap.errors import ReadError
 from fenmap.flags import Flag
 from fenmap.masks import flag_table
-from fenmap.preprocess import radiometry
+from fenmap.preprocess import radiometry, rayleigh
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.sources.items import OFFSET_IN_DOUBT
 
@@ -34,17 +34,18 @@ _FETCHERS = ThreadPoolExecutor(64, "fenmap-fetch")
 
 @dataclass(frozen=True)
 class SceneReader:
-    """With `quick`, pixels are picked from overviews: good for a sample, not for a map."""
-
     scene: Scene
     run: str
-    quick: bool = False
+    altitude: float | None = None  # of the ground, if Rayleigh scattering is to be removed
+    quick: bool = False  # pick pixels from overviews: good for a sample, not for a map
+    keep: bool = False  # these pixels will be read again
+    parallel: bool = False  # read local files side by side too, as other threads are waiting for them
 
     def raster(self, asset: Band | Mask) -> Raster:
         return Raster(asset.href, asset.route, self.run)
 
     def each(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
-        return list((_FETCHERS.map if self.scene.is_remote else map)(function, arguments))
+        return list((_FETCHERS.map if self.parallel or self.scene.is_remote else map)(function, arguments))
 
     def open(self, bands: Sequence[str]) -> None:
         """Fetch the headers in one round trip instead of one after another."""
@@ -55,11 +56,13 @@ class SceneReader:
         table = FACTS.get((repr(mask.scheme), classes), lambda: flag_table(mask.scheme, classes))
         raster = self._raster_for(mask, grid)
 
-        def read(part: Window) -> np.ndarray:
-            return table.take(raster.read((mask.layer,), part).astype(np.uint16, copy=False))
+        def read(part: Window, overlapping: bool) -> np.ndarray:
+            return table.take(self._read(raster, (mask.layer,), part, overlapping).astype(np.uint16, copy=False))
 
         with np.errstate(invalid="ignore"):
-            return flags_of(nearest(read, raster.header.geobox, grid, window), Flag.NO_DATA)
+            return flags_of(
+                nearest(read, raster.header.geobox, grid, window), 0 if "user" in mask.scheme else Flag.NO_DATA
+            )
 
     def observe(self, bands: Sequence[str], grid: GeoBox, window: Window, flags: np.ndarray) -> Observation:
         if flags.all():
@@ -86,11 +89,14 @@ class SceneReader:
         if max(layers) > len(raster.header.scales):
             raise ReadError(f"{raster.href} has no layer {max(layers)}.")
         if self.quick or self._coarseness(raster, grid) < _AVERAGE_FROM:
-            return nearest(partial(raster.read, layers), raster.header.geobox, grid, window)
+            return nearest(partial(self._read, raster, layers), raster.header.geobox, grid, window)
         means = [
             averaged(raster, layer, self._nodata(name), grid, window) for layer, name in zip(layers, names, strict=True)
         ]
         return Placed(np.array(means))
+
+    def _read(self, raster: Raster, layers: tuple[int, ...], window: Window, overlapping: bool) -> np.ndarray:
+        return raster.read(layers, window, overlapping or self.keep)
 
     def _raster_for(self, asset: Band | Mask, grid: GeoBox) -> Raster:
         raster = self.raster(asset)
@@ -104,6 +110,12 @@ class SceneReader:
         return FACTS.get((source, grid), lambda: pixel_metres(grid) / pixel_metres(source))
 
     def coding(self, name: str) -> Coding:
+        scene, coding = self.scene, self._own_coding(name)
+        if self.altitude is None or scene.sensor is None or scene.angles is None:
+            return coding
+        return rayleigh.corrected(coding, scene.sensor, name, scene.angles, self.altitude)
+
+    def _own_coding(self, name: str) -> Coding:
         band = self.scene.bands[name]
         header, layer = self.raster(band).header, band.layer - 1
         scale, offset = band.scale, band.offset
@@ -113,12 +125,12 @@ class SceneReader:
             decided = self._decision()
             keep_offset = offset is not None and self.scene.radiometry != OFFSET_IN_DOUBT
             scale, offset = scale or decided.scale, offset if keep_offset else decided.offset
-        return Coding(scale, offset or 0.0, self._nodata(name))
+        return Coding(scale, offset or 0.0, self._nodata(name), band.planck)
 
     def describe_coding(self) -> dict[str, float | str]:
         """The leading band's scale and offset, and why, for the record."""
         name, band = next(pair for pair in self.scene.bands.items() if pair[1] is self.scene.leading_band)
-        coding, reason = self.coding(name), self.scene.radiometry
+        coding, reason = self._own_coding(name), self.scene.radiometry
         if band.scale is None and self.raster(band).header.scales[band.layer - 1] != 1:
             reason = "file"
         elif (band.offset is None and band.scale is None) or reason == OFFSET_IN_DOUBT:

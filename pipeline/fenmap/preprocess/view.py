@@ -1,7 +1,8 @@
 """A scene as the detectors see it: masked, corrected and clipped to the area."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ from odc.geo.geobox import GeoBox
 from fenmap.cube.grid import in_pixels, outside, window_of
 from fenmap.cube.layout import Placement
 from fenmap.cube.memory import FACTS
-from fenmap.cube.sampling import MOST_CANDIDATES, thinned
+from fenmap.cube.sampling import MOST_CANDIDATES, READ_WHOLE, lattice, thinned
 from fenmap.cube.window import Window
 from fenmap.flags import Flag
 from fenmap.preprocess.counts import Observation
+from fenmap.preprocess.masking import Masking
 from fenmap.preprocess.options import Preparation
 from fenmap.preprocess.radiometry import check_reflectance
 from fenmap.preprocess.reader import SceneReader
+from fenmap.preprocess.terrain import SHADED, STEEP, Terrain
 
-_NO_DATA = np.uint8(Flag.NO_DATA)
+_NO_DATA, _TERRAIN = np.uint8(Flag.NO_DATA), np.uint8(Flag.TERRAIN)
+_CLEAR_WATER_NIR = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,13 +33,9 @@ class View:
     preparation: Preparation
     run: str
 
-    @property
-    def reader(self) -> SceneReader:
-        return SceneReader(self.placement.scene, self.run)
-
     def observe(self, bands: Sequence[str], window: Window) -> Observation:
         """A window of the output grid."""
-        return self._observe(self.reader, bands, self.grid, window)
+        return self._observe(self._reader, bands, self.grid, window)
 
     def reflectance(self, band: str, window: Window) -> np.ndarray:
         bands = self.placement.scene.bands
@@ -45,31 +45,54 @@ class View:
 
     def failed(self, window: Window) -> np.ndarray:
         """The flags of a window that could not be read."""
-        area = self._area_on(self.grid)
-        excluded = None if area is None else outside(area, window)
+        excluded = self._excluded(self.grid, window)
         return np.where(False if excluded is None else excluded, _NO_DATA, np.uint8(Flag.READ_FAILURE))
 
     def findings(self) -> dict[str, Any]:
         """What was decided about the scene, for the record."""
-        return {"radiometry": self.reader.describe_coding()}
+        reader = self._reader
+        return {
+            "radiometry": reader.describe_coding(),
+            "rayleigh": reader.altitude is not None and {"altitude": reader.altitude},
+            "cloud_mask": self._masking.origin,
+        }
 
     def sample(self, bands: Sequence[str], seed: int) -> np.ndarray:
         """Observed pixels from all over the area, as (band, pixel), taken on the scene's own grid."""
-        scene = self.placement.scene
-        reader = SceneReader(scene, self.run, quick=True)
+        scene, reader = self.placement.scene, replace(self._reader, quick=True)
         reader.open(bands)
         header = reader.raster(scene.bands[bands[0]]).header
-        window, share = self.region(header.geobox)
+        window, share = self._region(header.geobox)
         parts = [np.empty((len(bands), 0), np.float32)]
-        if window.size:
+        if window.size > READ_WHOLE:
             # A thin or scattered area is looked at more closely.
             grid, patches = thinned(header, window, int(MOST_CANDIDATES / max(share, 1 / 4)), seed)
             parts += [self._observe(reader, bands, grid, patch).observed(len(bands)) for patch in patches]
+        elif window.size:
+            whole = self._observe(replace(self._reader, keep=True), bands, header.geobox, window)
+            parts.append(whole.thinned(*lattice(window.shape)).observed(len(bands)))
         pixels = np.concatenate(parts, axis=1)
-        check_reflectance(pixels, f"Scene {scene.id}", given_by_user=scene.radiometry == "option")
+        reflective = [band != "lwir" for band in bands]
+        check_reflectance(pixels[reflective], f"Scene {scene.id}", given_by_user=scene.radiometry == "option")
         return pixels
 
-    def region(self, own: GeoBox) -> tuple[Window, float]:
+    @cached_property
+    def _terrain(self) -> Terrain | None:
+        files = self.preparation.elevation
+        return Terrain(files, self.grid, self.preparation.max_slope, self.run) if files else None
+
+    @cached_property
+    def _reader(self) -> SceneReader:
+        scene = self.placement.scene
+        if not (self.preparation.rayleigh and scene.level == "toa" and scene.sensor and scene.angles):
+            return SceneReader(scene, self.run)
+        return SceneReader(scene, self.run, self._terrain.altitude(self.placement.window) if self._terrain else 0.0)
+
+    @cached_property
+    def _masking(self) -> Masking:
+        return Masking(self._reader, self.preparation, self.grid[self.placement.window.slices])
+
+    def _region(self, own: GeoBox) -> tuple[Window, float]:
         """The window of the scene's own grid that is mapped, and the share of it in the area."""
         window = window_of(self.grid[self.placement.window.slices], own) & Window.of(own.shape.yx)
         if (area := self._area_on(own)) is None:
@@ -82,18 +105,29 @@ class View:
             return None
         return FACTS.get((self.run, area.bounds, area.area, grid), lambda: in_pixels(area, grid))
 
-    def _observe(self, reader: SceneReader, bands: Sequence[str], grid: GeoBox, window: Window) -> Observation:
+    def _excluded(self, grid: GeoBox, window: Window) -> np.ndarray | None:
         area = self._area_on(grid)
-        excluded = None if area is None else outside(area, window)
+        return None if area is None else outside(area, window)
+
+    def _observe(self, reader: SceneReader, bands: Sequence[str], grid: GeoBox, window: Window) -> Observation:
+        excluded = self._excluded(grid, window)
         if excluded is not None and excluded.all():
             return Observation(np.full(window.shape, _NO_DATA), [], [])
-        flags = self._flags(reader, grid, window)
+        flags = self._masking.flags(grid, window, reader.quick)
         if excluded is not None:
             np.copyto(flags, _NO_DATA, where=excluded)
-        return reader.observe(bands, grid, window, flags)
+        if not (self._terrain and "terrain" in self.preparation.mask):
+            return reader.observe(bands, grid, window, flags)
 
-    def _flags(self, reader: SceneReader, grid: GeoBox, window: Window) -> np.ndarray:
-        flags = np.zeros(window.shape, np.uint8)
-        for mask in self.placement.scene.masks:
-            flags |= reader.flags(mask, self.preparation.mask, grid, window)
-        return flags
+        terrain = self._terrain.classes(self.placement.scene.angles, grid, window) * (flags == 0)
+        flags |= (terrain & SHADED != 0) * _TERRAIN
+        # A reservoir may be younger than the elevation model, so slope alone never masks clear water.
+        judges = [band for band in ("green", "nir") if band in reader.scene.bands and (terrain == STEEP).any()]
+        names = list(dict.fromkeys([*bands, *judges]))
+        observation = reader.observe(names, grid, window, flags)
+        spared: Any = False
+        if len(judges) == 2 and observation.counts:
+            green, nir = observation.only([names.index(band) for band in judges]).reflectance(2)
+            spared = nir <= np.minimum(green + 0.01, _CLEAR_WATER_NIR)
+        flags |= ((terrain == STEEP) & (flags == 0) & np.logical_not(spared)) * _TERRAIN
+        return observation.only(range(len(bands))) if observation.counts else observation

@@ -15,7 +15,7 @@ from fenmap.area import ORDER_HINT, bounds, read_area
 from fenmap.bands import sensor_name
 from fenmap.errors import InputError, unknown
 from fenmap.period import Period, read_period, solar_day
-from fenmap.sources import geotiff, stac, web
+from fenmap.sources import geotiff, products, stac, web
 from fenmap.sources.catalog import Catalog, built_in, read_catalog
 from fenmap.sources.harmonise import harmonise
 from fenmap.sources.items import UNDATED, Hints, Item, with_hints
@@ -118,7 +118,7 @@ class _Query:
     def _from_locations(self, locations: list[str]) -> Found:
         if len(locations) == 1:
             return self._from_location(locations[0])
-        rasters = [_absolute(location) for location in locations if geotiff.is_raster(location)]
+        rasters = [geotiff.absolute(location) for location in locations if geotiff.is_raster(location)]
         others = [self._from_location(location) for location in locations if not geotiff.is_raster(location)]
         items = [*geotiff.geotiff_items(rasters, None, self.hints), *(i for found in others for i in found.items)]
         return Found(items, catalog_file=next((found.catalog_file for found in others if found.catalog_file), None))
@@ -134,7 +134,7 @@ class _Query:
                 raise InputError(f"There is no file or folder '{location}'. {unknown('catalog', location, built_in())}")
             raise InputError(f"The source {location} does not exist. Check the path.")
         if geotiff.is_raster(location):
-            return Found(list(geotiff.geotiff_items([_absolute(location)], None, self.hints)))
+            return Found(list(geotiff.geotiff_items([geotiff.absolute(location)], None, self.hints)))
         if web.is_url(location):
             known = (catalog for catalog in built_in().values() if location.rstrip("/") == catalog.url)
             return self._from_document(location, next(known, None))
@@ -142,9 +142,16 @@ class _Query:
             raise InputError(f"Cannot list {location}. Give a STAC file or API that points to the files there.")
         if path.suffix.lower() in (".yaml", ".yml"):
             return Found(self._from_catalog(read_catalog(path), path.parent).items, catalog_file=path)
+        if products.is_archive(path.name) and path.is_file():
+            return Found(products.product_items(path))
+        if products.is_metadata(path.name):
+            beside = products.product_items(path.parent)
+            return Found([item for item in beside if path.name.startswith(item["id"])] or beside)
         return self._from_folder(path.resolve()) if path.is_dir() else self._from_document(str(path), None)
 
     def _from_folder(self, folder: Path) -> Found:
+        if items := products.product_items(folder):
+            return Found(items)
         for name in _STAC_FILES:
             if (folder / name).is_file():
                 return self._from_document(str(folder / name), None)
@@ -183,10 +190,6 @@ class _Query:
             read_area(extra.get("fenmap:aoi")),
             catalog_file if catalog_file and catalog_file.is_file() else None,
         )
-
-
-def _absolute(location: str) -> str:
-    return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
 def _select(found: Found, query: _Query, max_cloud: float | None) -> list[Item]:

@@ -29,7 +29,9 @@ class Access(_Strict):
     connections: int | None = Field(default=None, gt=0)
 
     def covers(self, href: str) -> bool:
-        return any(fnmatch(urlsplit(href).hostname or "", pattern) for pattern in self.hosts)
+        address = urlsplit(href)
+        is_private = address.scheme != "http" or address.hostname == "127.0.0.1"  # no token in the clear
+        return is_private and any(fnmatch(address.hostname or "", pattern) for pattern in self.hosts)
 
 
 class Collection(_Strict):
@@ -44,7 +46,6 @@ class Collection(_Strict):
     nodata: float | None = None
     thermal: tuple[float, float] | None = None  # scale and offset of lwir, to kelvin
     alternate: str | None = None  # read each asset's `alternate.<name>.href`
-    mtl: str | None = None  # the asset that holds a Landsat Level-1 scene's calibration
     sun_elevation_is_zenith: bool = False
     folders: str | None = None  # a glob of local scene folders, for data without STAC items
     refuse: str | None = None
@@ -95,7 +96,7 @@ def read_catalog(path: Path) -> Catalog:
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the catalog file {path}: {error}") from None
     except ValidationError as error:
-        raise InputError(f"The catalog file {path} is not valid. {_explain(error.errors()[0])}") from None
+        raise InputError(f"The catalog file {path} is not valid. {_explain(error.errors()[-1])}") from None
 
 
 def _explain(problem: Any) -> str:

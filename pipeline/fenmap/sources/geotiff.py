@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from glob import glob
 from pathlib import Path
 
 import rasterio
@@ -42,6 +43,11 @@ def is_raster(location: str) -> bool:
     return location.partition("?")[0].lower().endswith(SUFFIXES)
 
 
+def absolute(location: str) -> str:
+    """Workers have their own working directory."""
+    return location if "://" in location else str(Path(location).expanduser().absolute())
+
+
 def describe(href: str) -> tuple[GeoBox, list[str], dict[str, str]]:
     """A raster file's grid, layer names and tags."""
     try:
@@ -63,30 +69,39 @@ def describe(href: str) -> tuple[GeoBox, list[str], dict[str, str]]:
 def geotiff_items(paths: list[str], root: Path | None, hints: Hints) -> Iterator[Item]:
     """A scene for each stack, and for each set of files whose names differ only in the band."""
     sets: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    described: dict[str, tuple[GeoBox, list[str], dict[str, str]]] = {}
+    damage: dict[str, InputError] = {}
     for path in paths:
         name = _name(path, root)
         rest, label = _split_label(name.stem)
-        if label and len(describe(path)[1]) == 1:
+        try:
+            geobox, labels, tags = described[path] = describe(path)
+        except InputError as error:
+            # A damaged band file is met again when mapping, and then spoils only its own scene.
+            if not label:
+                raise
+            damage[path], labels = error, [label]
+        if label and len(labels) == 1:
             sets[str(name.parent / rest)].append((path, label))
-            continue
-        geobox, labels, tags = describe(path)
-        if len(labels) == 1 and root is None and len(paths) == len(hints.bands) > 1:
+        elif len(labels) == 1 and root is None and len(paths) == len(hints.bands) > 1:
             sets[str(name.parent)].append((path, hints.bands[paths.index(path)]))
         elif len(labels) > 1 or len(paths) == 1:
             labels = _stack_labels(path, labels, hints)
             layers = [Layer(path, index, label, geobox) for index, label in enumerate(labels, 1)]
             yield _item(str(name.with_suffix("")), layers, tags, hints)
     for scene, files in sets.items():
-        described = [describe(path) for path, _ in files]
-        layers = [Layer(path, 1, label, about[0]) for (path, label), about in zip(files, described, strict=True)]
+        if not (sound := next((described[path] for path, _ in files if path in described), None)):
+            raise damage[files[0][0]]
+        layers = [Layer(path, 1, label, described.get(path, sound)[0]) for path, label in files]
         if any(layer.label.lower() not in MASK_NAMES for layer in layers):
-            yield _item(scene, layers, described[0][2], hints)
+            yield _item(scene, layers, sound[2], hints)
 
 
 def folder_items(catalog: Catalog, home: Path, hints: Hints) -> Iterator[Item]:
     """The scenes of a catalog file's `folders`. Asset keys are file names without their ending."""
     for name, collection in catalog.collections.items():
-        for folder in sorted(home.glob(collection.folders)) if collection.folders else []:
+        for match in sorted(glob(collection.folders or "", root_dir=home)):  # noqa: PTH207  (it may be absolute)
+            folder = home / match
             files = {path.stem: str(path) for path in folder.glob("*") if is_raster(path.name)}
             if files:
                 yield harmonise(_folder_item(name, collection, folder, files), catalog, hints)

@@ -1,5 +1,6 @@
 """A provider's STAC item, rewritten in fenmap's form."""
 
+import math
 import re
 from dataclasses import asdict
 from typing import Any
@@ -57,8 +58,6 @@ def harmonise(item: Item, catalog: Catalog | None, hints: Hints) -> Item:
         if asset := item["assets"].get(key):
             rules = scheme if isinstance(scheme, str) else {name: asdict(rule) for name, rule in scheme.items()}
             assets[key] = mask_asset(_href(asset, profile), rules, **_kept(asset))
-    if profile.mtl and profile.mtl in item["assets"]:
-        assets["mtl"] = {"href": _href(item["assets"][profile.mtl], profile), "roles": ["metadata"]}
 
     leading = "green" if "green" in keys else next(iter(keys))
     ours = {
@@ -91,21 +90,31 @@ def _sensor(item: Item) -> str | None:
 
 def _completed(profile: Collection | None, item: Item, sensor: str | None) -> Collection:
     """Fill in what a profile leaves out from the assets' own names."""
-    if profile and profile.bands:
+    if (
+        profile
+        and len(profile.asset_keys(item["assets"])) >= len(profile.bands) > 0
+        and profile.masks.keys() & item["assets"]
+    ):
         return profile
     bands: dict[str, str] = {}
     masks: dict[str, Any] = {}
     for key, asset in sorted(item["assets"].items(), key=lambda pair: pair[1].get("gsd") or 0):
         label = re.sub(r"(_\d\dm)?(\.tiff?)?$", "", key.lower())
         described = asset.get("eo:bands") or asset.get("bands") or [{}]
-        common = described[0].get("common_name") or described[0].get("eo:common_name") or ""
+        first = described[0] if isinstance(described[0], dict) else {}  # before STAC 1.0 it was a number
+        common = first.get("common_name") or first.get("eo:common_name") or ""
         if label in MASK_NAMES and MASK_NAMES[label] not in masks.values():
             masks[key] = MASK_NAMES[label]
         elif len(described) == 1 and (band := find_band(label, sensor) or find_band(common)):
             bands.setdefault(band, key)
     if profile:
-        return profile.model_copy(update={"bands": bands, "masks": profile.masks or masks})
-    is_toa = re.search(r"L1C|_L1(TP|GT|GS)_", item["id"])
+        masks = profile.masks if profile.masks.keys() & item["assets"] else masks
+        listed = profile.asset_keys(item["assets"])
+        unlisted = {band: key for band, key in bands.items() if key not in listed.values()}
+        return profile.model_copy(update={"bands": unlisted | listed, "masks": masks})
+    is_toa = re.search(r"L1C|_L1(TP|GT|GS)_", item["id"]) and not any(
+        key.lower().startswith("sr_") for key in bands.values()
+    )
     return Collection.model_construct(bands=bands, masks=masks, level="toa" if is_toa else "surface")
 
 
@@ -125,10 +134,10 @@ def _radiometry(
     if band == "lwir":
         scale, offset = profile.thermal or (LANDSAT_THERMAL if is_landsat_l2 else (scale, offset))
         return scale, offset, "catalog"
-    if profile.mtl:
-        return None, None, "MTL"
     if profile.scale is not None or profile.offset is not None:
         return profile.scale or scale, profile.offset or 0.0, "catalog"
+    if profile.level == "toa" and sensor in ("oli", "etm", "tm") and item.get("collection") and scale is None:
+        return (*_level_1(item, sensor), "catalog")
     baseline = processing_baseline(item) if sensor == "msi" else None
     # Earth Search states an offset that it has already removed, and sometimes denies removing it.
     if (removed := properties.get("earthsearch:boa_offset_applied")) is not None:
@@ -141,6 +150,18 @@ def _radiometry(
     if baseline is not None:
         return S2_SCALE, S2_OFFSET if baseline >= 4 else 0.0, "baseline"
     return (*LANDSAT_SURFACE, "product name") if is_landsat_l2 else (None, None, UNSTATED)
+
+
+def _level_1(item: Item, sensor: str) -> tuple[float, float]:
+    """OLI scenes all share one calibration. Those of TM and ETM+ have theirs only in the MTL file."""
+    elevation = item["properties"].get("view:sun_elevation") or 0
+    if sensor != "oli" or elevation <= 0:
+        raise InputError(
+            f"Scene {item['id']} is Level-1 and its item does not give its calibration. "
+            "Use the Level-2 collection, or download the product and map its folder."
+        )
+    sun = math.sin(math.radians(elevation))
+    return 2e-5 / sun, -0.1 / sun
 
 
 def processing_baseline(item: Item) -> float | None:

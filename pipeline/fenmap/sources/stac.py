@@ -82,7 +82,7 @@ def _join(base: str, href: str) -> str:
         return url2pathname(href.removeprefix("file://"))
     if "://" in href:
         return href
-    if web.is_url(base):
+    if web.is_url(base) and not (href.startswith("/") and Path(href).is_file()):  # a server may list local files
         return urljoin(base, href)
     return href if href.startswith("/") else str((Path(base).parent / href).resolve())
 

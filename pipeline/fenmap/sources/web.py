@@ -20,7 +20,7 @@ def get(url: str, headers: dict[str, str] | None = None) -> bytes:
     import requests
 
     with requests.Session() as session:
-        session.mount("http", requests.adapters.HTTPAdapter(max_retries=RETRY))
+        session.mount(url.partition("//")[0] + "//", requests.adapters.HTTPAdapter(max_retries=RETRY))
         try:
             response = session.get(url, headers=headers, timeout=TIMEOUT)
         except requests.RequestException as error:

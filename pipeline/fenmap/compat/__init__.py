@@ -1,0 +1,134 @@
+"""WaterDetect's command line, translated to fenmap's engine and back to its folder layout."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import xarray as xr
+
+from fenmap.api import water
+from fenmap.arrays import load
+from fenmap.bands import find_band
+from fenmap.compat.ini import Settings
+from fenmap.cube.window import Window
+from fenmap.errors import InputError, unknown
+from fenmap.flags import UNOBSERVED
+from fenmap.preprocess.indices import bands_of, feature
+from fenmap.sources import Found, find
+from fenmap.sources.geotiff import describe, is_raster
+from fenmap.sources.items import Item, mask_asset
+
+# Products are recognised by their content, so the name only settles the sensor of loose files.
+PRODUCTS = {
+    "S2_THEIA": "msi", "S2_S2COR": "msi", "S2_PLANETARY": "msi", "S2_L1C": "msi", "L8_USGS": "oli", "L8_L1C": "oli",
+}  # fmt: skip
+_INDICES, _NO_INDEX = ("mndwi", "ndwi", "mbwi"), -9999
+_STRIP = 2048  # rows written at a time
+
+
+@dataclass
+class Outcome:
+    masks: list[Path] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def waterdetect(
+    input: str | PathLike,
+    out: str | PathLike,
+    product: str = "S2_THEIA",
+    *,
+    shp: str | PathLike | None = None,
+    config: str | PathLike | None = None,
+    single: bool = False,
+    overwrite: bool = False,
+    **work: Any,
+) -> Outcome:
+    """Map each scene in `input` as WaterDetect would. `work` takes `cluster`, `chunk` and `seed`."""
+    if product.upper() not in PRODUCTS:
+        raise unknown("product", product, PRODUCTS)
+    here = Path("WaterDetect.ini")
+    settings = Settings(Path(config) if config else here if here.is_file() else None)
+    runs, outcome = settings.runs(single), Outcome(notices=settings.notices)
+    found = find(input, aoi=shp, sensor=PRODUCTS[product.upper()])
+    for item in found.items:
+        name = _scene_name(item, Path(input).resolve())
+        folder = Path(out, Path(shp).stem if shp else "", name)
+        source = Found([_with_masks(item, settings, Path(input).resolve())], found.area).to_dict()
+        grid = _reference_grid(item, settings.general["reference_band"])
+        for label, options in runs.items():
+            mask, store = folder / label / f"{label}_water_mask.tif", folder / label / f"{label}.zarr"
+            if mask.exists() and not store.exists() and not overwrite:
+                raise InputError(f"{mask} already exists. Choose another folder, or pass --overwrite to replace it.")
+            summary = water(source, store, method="waterdetect", overwrite=overwrite, **grid, **options, **work)
+            outcome.failures |= summary.failures
+            (day,) = summary.dates.values()
+            if 1 - day["observed"] > settings.general["maximum_invalid"]:
+                outcome.notices.append(f"Skipped {name}: {1 - day['observed']:.0%} is invalid, over maximum_invalid.")
+                break
+            layers = xr.open_zarr(store).isel(time=0)
+            _save(layers.water, mask, UNOBSERVED)
+            _save(layers.clusters.where(layers.water != UNOBSERVED, 0), mask.with_name(f"{label}_clusters.tif"), 0)
+            _save((layers.water == UNOBSERVED).astype("uint8"), folder / f"{name}_invalid_mask.tif", None)
+            outcome.masks.append(mask)
+        else:
+            if settings.general["save_indices"]:
+                _save_indices(load(source, **grid).isel(time=0), folder / name)
+    return outcome
+
+
+def _scene_folder(item: Item, top: Path) -> Path:
+    """The folder or archive directly in the input that holds a scene, or else the input itself."""
+    href = next(iter(item["assets"].values()))["href"]
+    parts = href.partition(f"{top}/")[2].replace("}", "").split("/")
+    return top / parts[0] if len(parts) > 1 and parts[0] != "GRANULE" else top
+
+
+def _scene_name(item: Item, top: Path) -> str:
+    folder = _scene_folder(item, top)
+    return item["id"] if folder == top and item["id"] not in top.name else folder.name.partition(".")[0]
+
+
+def _with_masks(item: Item, settings: Settings, top: Path) -> Item:
+    """The item, with the masks that the settings choose in place of fenmap's own."""
+    assets = dict(item["assets"])
+    if "MG2" in assets and settings.mask_rule("maja_clm") != {"bits": []}:
+        head, _, tail = assets["MG2"]["href"].rpartition("_MG2_")
+        assets["CLM"] = mask_asset(f"{head}_CLM_{tail}", "maja_clm")
+    for key, asset in assets.items():
+        if rule := settings.mask_rule(asset.get("fenmap:mask", "")):
+            assets[key] = asset | {"fenmap:mask": {"cloud": rule}}
+    external = settings.sections["external_mask"]
+    if external["external_mask"]:
+        folder, name = _scene_folder(item, top), external["mask_name"]
+        if not (files := sorted(path for path in folder.rglob("*") if name in path.name and is_raster(path.name))):
+            raise InputError(f"external_mask is on, but {folder} has no raster with '{name}' in its name.")
+        valid = external["mask_valid_value"]
+        rule = {"values": [external["mask_invalid_value"]]} if valid is None else {"other_than": valid}
+        assets["external"] = mask_asset(str(files[0]), {"user": rule})
+    return item | {"assets": assets}
+
+
+def _reference_grid(item: Item, label: str) -> dict[str, float]:
+    band = find_band(label)
+    if band not in item["assets"] and not (band == "nir" and "nir08" in item["assets"]):
+        raise InputError(f"reference_band = {label}, but {item['id']} has: {', '.join(item['assets'])}.")
+    size = describe(item["assets"].get(band, item["assets"].get("nir08"))["href"])[0].affine.a
+    return {} if size == item["properties"]["proj:transform"][0] else {"resolution": size}
+
+
+def _save_indices(cube: xr.Dataset, stem: Path) -> None:
+    for name in _INDICES:
+        if set(bands_of([name])) <= set(cube):
+            _save(feature(name, cube).fillna(_NO_INDEX), Path(f"{stem}_{name}.tif"), _NO_INDEX)  # type: ignore[arg-type]
+
+
+def _save(layer: xr.DataArray, path: Path, nodata: float | None) -> None:
+    grid = layer.odc.geobox
+    place = {"height": grid.height, "width": grid.width, "transform": grid.affine, "crs": grid.crs.wkt}
+    with rasterio.open(path, "w", count=1, dtype=layer.dtype, nodata=nodata, compress="packbits", **place) as file:
+        for strip in Window.of(layer.shape).tiles(_STRIP, grid.width):
+            file.write(np.asarray(layer[strip.slices]), 1, window=strip.ranges)

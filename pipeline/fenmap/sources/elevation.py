@@ -1,0 +1,44 @@
+"""Finding the files of a digital elevation model."""
+
+from pathlib import Path
+
+import shapely
+from shapely.geometry import shape
+
+from fenmap.area import footprint, on_globe
+from fenmap.errors import InputError
+from fenmap.period import Period
+from fenmap.sources import geotiff, stac, web
+from fenmap.sources.catalog import built_in
+from fenmap.sources.items import Item
+
+_KEYS = ("data", "elevation", "dem")
+
+
+def find_elevation(source: str, area: shapely.Geometry) -> list[tuple[Item, shapely.Geometry]]:
+    """Assets and their outlines, from a raster, a folder of them, a STAC file or CATALOG/COLLECTION."""
+    path = Path(source).expanduser()
+    catalog, _, collection = source.rpartition("/")
+    api = built_in()[catalog].url if catalog in built_in() else catalog.removesuffix("/collections")
+    if geotiff.is_raster(source) or path.is_dir():
+        files = sorted(map(str, path.absolute().rglob("[!.]*"))) if path.is_dir() else [geotiff.absolute(source)]
+        tiles = [({"href": file}, footprint(geotiff.describe(file)[0])) for file in filter(geotiff.is_raster, files)]
+    elif path.is_file() or (web.is_url(source) and source.endswith(".json")):
+        tiles = list(map(_tile, stac.static_items(stac.read_json(source), geotiff.absolute(source))))
+    elif api and web.is_url(api) and stac.is_api(landing := stac.read_json(api)):
+        tiles = list(map(_tile, stac.api_items(api, landing, [collection], area, Period(), 100)))
+    else:
+        raise InputError(f"--dem {source} is no file or collection. Try planetary-computer/cop-dem-glo-30.")
+    if not (tiles := [tile for tile in tiles if tile[1].intersects(area)]):
+        raise InputError(f"The elevation model {source} does not reach the area. Give one that does, or drop --dem.")
+    return sorted(tiles, key=lambda tile: tile[0]["href"])
+
+
+def _tile(item: Item) -> tuple[Item, shapely.Geometry]:
+    assets = item["assets"]
+    rasters = [assets[key] for key in _KEYS if key in assets] or [
+        a for a in assets.values() if geotiff.is_raster(a["href"])
+    ]
+    if not rasters:
+        raise InputError(f"The item {item['id']} has no elevation raster among its assets: {', '.join(assets)}.")
+    return rasters[0], on_globe(shape(item["geometry"]))

@@ -1,0 +1,25 @@
+"""Downloaded products, unpacked or in archives, found by what they hold."""
+
+from pathlib import Path
+
+from fenmap.errors import InputError
+from fenmap.sources.items import Item
+from fenmap.sources.products import landsat, safe, theia
+from fenmap.sources.products.bundle import Bundle, is_archive
+
+__all__ = ["is_archive", "is_metadata", "product_items"]
+
+
+def product_items(path: Path) -> list[Item]:
+    """Every product in an archive or below a folder."""
+    top = Bundle.of(path)
+    archives = [Bundle.of(path / name) for name in top.names if path.is_dir() and is_archive(name)]
+    items = [item for bundle in (top, *archives) for kind in (landsat, safe, theia) for item in kind.items(bundle)]
+    if not items and not path.is_dir():
+        raise InputError(f"{path} holds no Landsat, Sentinel-2 SAFE or THEIA product. Unpack it to map loose GeoTIFFs.")
+    return items
+
+
+def is_metadata(name: str) -> bool:
+    """Whether this is the file people point at to mean a whole product."""
+    return bool(landsat.MTL.search(name)) or name.startswith("MTD_") or name == "manifest.safe"

@@ -1,0 +1,58 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fenmap
+from fenmap.cube.scene import Angles
+from fenmap.preprocess.counts import Coding
+from fenmap.preprocess.rayleigh import corrected, scatter
+from support import DATA, needs_data, products, scenes
+
+OLI = ("coastal", "blue", "green", "red", "nir", "swir16", "swir22")
+zeniths, azimuths = st.floats(0, 75), st.floats(0, 360)
+
+
+@pytest.fixture
+def table():
+    return pd.read_csv(DATA / "rayleigh-6s" / "rayleigh_reference.csv")
+
+
+@needs_data
+def test_every_row_of_6s(table):
+    for row in table.itertuples():
+        angles = Angles(row.sza_deg, row.raa_deg, row.vza_deg, 0)
+        air = scatter(row.tau_rayleigh, row.sza_deg, row.vza_deg, row.raa_deg)
+        assert (air.path, air.down, air.up) == pytest.approx((row.rho_rayleigh, row.t_down, row.t_up), abs=0.003)
+        assert air.path == pytest.approx(row.rho_rayleigh, abs=0.001)
+        # With our own optical thickness, pressure and ozone, black ground comes out black.
+        coding = corrected(Coding(), "oli", OLI[row.band - 1], angles, row.altitude_km * 1000)
+        assert -coding.offset / coding.scale == pytest.approx(row.rho_toa_black, abs=0.002)
+
+
+@given(zeniths, zeniths, azimuths)
+def test_thin_air_scatters_once(sun, view, apart):
+    s, v, a = map(math.radians, (sun, view, apart))
+    cosine = -math.cos(s) * math.cos(v) - math.sin(s) * math.sin(v) * math.cos(a)
+    expected = 1e-4 * 0.75 * (1 + cosine**2) / (4 * math.cos(s) * math.cos(v))
+    assert scatter(1e-4, sun, view, apart).path == pytest.approx(expected, rel=0.025)  # all but depolarisation
+
+
+@given(st.floats(0.01, 0.5), zeniths, zeniths, azimuths)
+def test_sun_and_sensor_can_change_places(thickness, sun, view, apart):
+    there, back = scatter(thickness, sun, view, apart), scatter(thickness, view, sun, apart)
+    assert (there.path, there.down) == pytest.approx((back.path, back.up), rel=1e-3)
+
+
+@needs_data
+def test_level_1_is_corrected_by_default(table, tmp_path):
+    row = table.query("band == 2 and altitude_km == 0 and sza_deg == 45 and vza_deg == 0").iloc[0]
+    toa = row.rho_toa_black + 0.03 * row.t_gas * row.t_down * row.t_up
+    product = products.write_landsat_l1(tmp_path, {"blue": np.full((8, 8), toa * 1e4)}, sun_elevation=45)
+    np.testing.assert_allclose(fenmap.load(product).blue, 0.03, atol=0.001)
+    np.testing.assert_allclose(fenmap.load(product, rayleigh=False).blue, toa, atol=1e-4)
+    dem = scenes.write_raster(tmp_path.with_name("plateau") / "dem.tif", np.full((50, 50), 4000, "int16"), 30)
+    assert float(fenmap.load(product, dem=dem).blue.mean()) > 0.05
