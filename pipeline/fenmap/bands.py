@@ -31,7 +31,8 @@ _SENSORS = {
     "tm": r"tm|lt?0?[45]|landsat0?[45]",
 }
 _SYNONYMS = {
-    "aero": "coastal", "aerosol": "coastal", "coastalaerosol": "coastal", "nir1": "nir", "nir2": "nir08", "narrownir": "nir08",
+    "aero": "coastal", "aerosol": "coastal", "coastalaerosol": "coastal",
+    "nir1": "nir", "nir2": "nir08", "narrownir": "nir08",
     "swir1": "swir16", "mir": "swir16", "swir2": "swir22", "mir2": "swir22",
     "lwir11": "lwir", "thermal": "lwir", "tir": "lwir",
     "rededg1": "rededge1", "rededg2": "rededge2", "rededg3": "rededge3",

@@ -117,9 +117,8 @@ def lake():
     for latency in (0, 0.05):
         with over_http(items, "lake", latency=latency) as (source, url):
             wall, peak = measure(water(source, "--aoi", area))
-            print(
-                f"  HTTP, {latency * 1000:.0f} ms: {wall:.1f} s, {len(requests_to(url)) / 200:.0f} requests a date, {peak / 2**30:.2f} GiB"
-            )
+            requests = len(requests_to(url)) / 200
+        print(f"  HTTP, {latency * 1000:.0f} ms: {wall:.1f} s, {requests:.0f} requests a date, {peak / 2**30:.2f} GiB")
 
 
 def fit():

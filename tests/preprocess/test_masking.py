@@ -146,3 +146,17 @@ def test_indices():
     assert {name: feature(name, bands) for name in expected} == pytest.approx(expected, abs=0.001)
     assert feature("ndwi", {"green": np.uint16([500]), "nir": np.uint16([3000])}) == pytest.approx(-0.714, abs=0.001)
     assert feature("ndwi", {"green": 0.002, "nir": -0.004}) == 1
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"driver": "GTiff"}, {"driver": "GTiff", "tiled": True}], ids=["overviews", "strips", "tiles"]
+)
+def test_a_large_scene_is_screened_and_sampled_in_any_file_layout(tmp_path, layout):
+    truth = scenes.lake(4203)
+    counts = {band: pixels for band, pixels in scenes.painted(truth).items() if band != "swir22"}
+    for pixels in counts.values():
+        pixels[-300:, -300:] = 5000
+    product = products.write_landsat_l1(tmp_path / "scene", counts, **layout)
+    water = mapped(product, tmp_path / "water.zarr", "--method=mndwi", "--threshold=otsu").water[0].values
+    assert (water[-300:, -300:] == 255).all()
+    np.testing.assert_array_equal(water[:-310], truth[:-310])

@@ -20,8 +20,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 Source = Annotated[
     list[str],
     typer.Argument(
-        help="A catalog name such as earth-search, a catalog file, a STAC API or file, downloaded products, or GeoTIFFs.",
-        metavar="SOURCE",
+        help="A catalog (such as earth-search), a STAC API or file, downloaded products, or GeoTIFFs.", metavar="SOURCE"
     ),
 ]
 

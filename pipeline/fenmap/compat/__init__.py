@@ -112,7 +112,7 @@ def _with_masks(item: Item, settings: Settings, top: Path) -> Item:
     return item | {"assets": assets}
 
 
-def _reference_grid(item: Item, label: str) -> dict[str, float]:
+def _reference_grid(item: Item, label: str) -> dict[str, Any]:
     band = find_band(label)
     if band not in item["assets"] and not (band == "nir" and "nir08" in item["assets"]):
         raise InputError(f"reference_band = {label}, but {item['id']} has: {', '.join(item['assets'])}.")

@@ -120,6 +120,11 @@ def _lattice(geoboxes: Counter[GeoBox], crs: CRS, resolution: float | None) -> G
     return GeoBox((1, 1), Affine.scale(size, -size), crs)
 
 
+def coarser(grid: GeoBox, stride: int) -> GeoBox:
+    shape = Window.of(grid.shape.yx).coarsened(stride, stride).shape
+    return GeoBox(shape, grid.affine @ Affine.scale(stride), grid.crs)
+
+
 def in_pixels(area: shapely.Geometry, grid: GeoBox) -> shapely.Geometry:
     """A longitude-latitude polygon in a grid's pixel coordinates."""
     assert grid.crs is not None

@@ -8,11 +8,14 @@ import rasterio
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.access import Route, with_file
+from fenmap.cube.grid import coarser, window_of
 from fenmap.cube.memory import FACTS, PIXELS
 from fenmap.cube.window import Window
 from fenmap.errors import ReadError
 
 _LEAST_BLOCK = 1 << 16  # pixels: thinner strips are handled in groups
+_THIN_STRIP = 4  # rows
+_FOCUS_MARGIN = 128  # pixels, for warps and buffers
 _COUNT_TYPES = {"uint8": "uint16", "int8": "int16", "uint16": "uint16", "int16": "int16"}
 
 
@@ -21,6 +24,7 @@ class Header:
     geobox: GeoBox
     block: tuple[int, int]
     overviews: list[int]
+    is_striped: bool
     dtype: str
     nodata: float | None
     scales: tuple[float, ...]
@@ -39,17 +43,21 @@ class Raster:
     href: str
     route: Route
     run: str
+    focus: GeoBox | None = None  # the part of the output grid that the file is read for
     overview: int | None = None
+    thinning: int = 1  # for a file in thin strips: decode only every so many rows, in place of an overview
 
     @property
     def header(self) -> Header:
         key = self.run, self.href, self.overview
-        return FACTS.get(key, lambda: with_file(self.href, self.route, self._read_header))
+        header = FACTS.get(key, lambda: with_file(self.href, self.route, self._read_header))
+        return header if self.thinning == 1 else replace(header, geobox=coarser(header.geobox, self.thinning))
 
     def reduced(self, factor: float) -> "Raster":
-        """The smallest overview that is at most `factor` times coarser."""
-        levels = [level for level, by in enumerate(self.header.overviews) if by <= factor * 1.01]
-        return replace(self, overview=levels[-1]) if levels else self
+        """The cheapest version that is at most `factor` times coarser."""
+        if levels := [level for level, by in enumerate(self.header.overviews) if by <= factor * 1.01]:
+            return replace(self, overview=levels[-1])
+        return replace(self, thinning=max(int(factor * 1.01), 1)) if self.header.is_striped else self
 
     def read(self, layers: tuple[int, ...], window: Window, overlapping: bool = False) -> np.ndarray:
         """Counts as (layer, y, x). Blocks that the window cuts are kept until the windows next to it are read.
@@ -58,18 +66,21 @@ class Raster:
         """
         header = self.header
         extent = window.coarsened(*header.block).scaled(*header.block) & Window.of(header.geobox.shape.yx)
+        if (near := self._near_focus()) and window & near == window:
+            extent &= near  # no more of a block is kept than the run can use
         counts = np.empty((len(layers), *window.shape), header.count_type)
-        keys = {(self.run, self.href, self.overview, layers, block): block for block in extent.tiles(*header.block)}
+        version = self.run, self.href, self.overview, self.thinning, layers
+        keys = {(version, block): block for block in extent.tiles(*header.block)}
         cut = {key: block for key, block in keys.items() if overlapping or block & window != block or key in PIXELS}
         whole = [block for key, block in keys.items() if key not in cut]
 
         def decode(direct: list[Window], kept: list[Window], path: str) -> dict[Window, np.ndarray]:
-            decoded = {}
+            decoded: dict[Window, np.ndarray] = {}
             with self._open(path) as file:
                 for box in _rectangles(direct):
-                    file.read(layers, out=counts[:, *box.within(window)], window=box.ranges)
+                    self._decode(file, layers, box, counts[:, *box.within(window)])
                 for box in _rectangles(kept):
-                    pixels = file.read(layers, out_dtype=counts.dtype, window=box.ranges)
+                    pixels = self._decode(file, layers, box, np.empty((len(layers), *box.shape), counts.dtype))
                     decoded |= {block: pixels[:, *block.within(box)] for block in box.tiles(*header.block)}
             return decoded
 
@@ -88,6 +99,18 @@ class Raster:
                 PIXELS.use_up(key, shared.size * len(layers) * counts.itemsize)
         return counts
 
+    def _decode(
+        self, file: rasterio.DatasetReader, layers: tuple[int, ...], box: Window, out: np.ndarray
+    ) -> np.ndarray:
+        in_file = box.scaled(self.thinning, self.thinning) & Window.of(file.shape)
+        return file.read(layers, out=out, window=in_file.ranges)
+
+    def _near_focus(self) -> Window | None:
+        focus, own = self.focus, self.header.geobox
+        if focus is None or self.overview is not None or self.thinning > 1:
+            return None
+        return FACTS.get(("near", focus, own), lambda: window_of(focus, own).padded(_FOCUS_MARGIN))
+
     def _open(self, path: str) -> rasterio.DatasetReader:
         level = {} if self.overview is None else {"overview_level": self.overview}
         return rasterio.open(path, **level)
@@ -101,6 +124,7 @@ class Raster:
                 GeoBox(file.shape, file.transform, file.crs),
                 (height * max(_LEAST_BLOCK // (height * width), 1) if width >= file.width else height, width),
                 file.overviews(1),
+                height <= _THIN_STRIP,
                 file.dtypes[0],
                 file.nodata,
                 file.scales,

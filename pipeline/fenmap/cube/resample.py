@@ -23,7 +23,7 @@ Read = Callable[[Window, bool], np.ndarray]  # a source window, and whether wind
 
 _NODE_SPACING = 64  # output pixels between exactly projected points
 _TIE = 1e-6  # pixels: a centre on the edge between two pixels always takes the same one
-_MOST_SOURCE_PIXELS = 1 << 24  # in one read
+_MOST_SOURCE_PIXELS = 1 << 23  # in one read
 _AVERAGING_TILE = 512
 _BIT_TYPES = ("u1", "u2", "u4")  # copying needs only the size of a value
 
@@ -117,7 +117,7 @@ def _span(rows: np.ndarray, columns: np.ndarray) -> Window:
 
 def _in_halves(read: Read, source: GeoBox, grid: GeoBox, window: Window) -> Placed:
     height, width = window.shape
-    if height >= width:
+    if height > _NODE_SPACING:  # rows first, as files in strips are read
         axis, halves = (
             -2,
             [window._replace(bottom=window.top + height // 2), window._replace(top=window.top + height // 2)],

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from affine import Affine
 from odc.geo.geobox import GeoBox
 
+from fenmap.cube.grid import coarser
 from fenmap.cube.raster import Header
 from fenmap.cube.window import Window
 
@@ -13,7 +13,7 @@ MOST_CANDIDATES = 1 << 20
 # Pixels. A window this small is sampled from its own blocks, which the map then reuses. A larger one
 # is sampled from overviews, and from those so coarse that they add little to what is fetched.
 READ_WHOLE, _LEAST_STRIDE = 1 << 22, 8
-_DECODED_WHOLE = 1 << 24  # pixels: a larger window of a file without overviews is sampled in patches
+_DECODED_WHOLE = 1 << 24  # pixels: a larger window of a tiled file without overviews is sampled in patches
 _PATCH, _LEAST_PATCHES, _PATCH_SHARE = 1 << 18, 16, 1 / 16
 
 
@@ -28,18 +28,13 @@ def lattice(shape: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(slice(min(stride // 2, size - 1), None, stride) for size in shape)
 
 
-def coarser(grid: GeoBox, stride: int) -> GeoBox:
-    shape = Window.of(grid.shape.yx).coarsened(stride, stride).shape
-    return GeoBox(shape, grid.affine @ Affine.scale(stride), grid.crs)
-
-
 def thinned(header: Header, window: Window, most: int = MOST_CANDIDATES, seed: int = 0) -> tuple[GeoBox, list[Window]]:
     """A coarser grid on which the window has at most `most` pixels, and the parts of it to read."""
     stride = stride_for(window.size, most)
     if window.size > READ_WHOLE:
         stride = max(stride, _LEAST_STRIDE)
     grid, coarse = coarser(header.geobox, stride), window.coarsened(stride, stride)
-    if header.overviews or window.size <= _DECODED_WHOLE:
+    if header.overviews or header.is_striped or window.size <= _DECODED_WHOLE:
         return grid, [coarse]
     width = header.block[1] * math.ceil(math.sqrt(_PATCH) / header.block[1])
     height = header.block[0] * math.ceil(_PATCH / width / header.block[0])

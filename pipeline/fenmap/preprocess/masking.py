@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from fenmap.cube.grid import window_of
+from fenmap.cube.grid import coarser, window_of
 from fenmap.cube.ground import pixel_metres
-from fenmap.cube.memory import PIXELS
+from fenmap.cube.memory import Memory
 from fenmap.cube.resample import nearest
-from fenmap.cube.sampling import coarser, stride_for
+from fenmap.cube.sampling import stride_for
 from fenmap.cube.window import Window
 from fenmap.flags import Flag
 from fenmap.masks import CLASSES
@@ -19,6 +19,7 @@ from fenmap.preprocess.reader import SceneReader, flags_of
 from fenmap.sources.items import METADATA
 
 _MOST_SCREEN_PIXELS = 1 << 22
+_SCREENS = Memory(16 * _MOST_SCREEN_PIXELS)  # apart from the blocks, which would crowd them out
 _BUFFERED = np.uint8(Flag.CLOUD | Flag.SHADOW)
 
 
@@ -26,7 +27,6 @@ _BUFFERED = np.uint8(Flag.CLOUD | Flag.SHADOW)
 class Masking:
     reader: SceneReader
     preparation: Preparation
-    mapped: GeoBox  # the part of the output grid that the scene covers
 
     @property
     def origin(self) -> str:
@@ -70,7 +70,7 @@ class Masking:
         stride = stride_for(own.width * own.height, _MOST_SCREEN_PIXELS)
         coarse = coarser(own, stride)
         metres = pixel_metres(coarse)
-        part = window_of(self.mapped, coarse).padded(round(screen.REACH / metres)) & Window.of(coarse.shape.yx)
+        part = window_of(reader.mapped, coarse).padded(round(screen.REACH / metres)) & Window.of(coarse.shape.yx)
         if not part.size:
             return np.zeros(window.shape, np.uint8)
 
@@ -85,5 +85,5 @@ class Masking:
                 np.copyto(bands["blue"], np.maximum(bands["blue"], bands["red"]), where=together.counts[0] >= 254)
             return screen.screen(bands, metres, reader.scene.angles)
 
-        flags = PIXELS.get((reader.run, reader.scene.id, "screen", part), make, part.size)
+        flags = _SCREENS.get((reader.run, reader.scene.id, "screen", part), make, part.size)
         return flags_of(nearest(lambda span, _: flags[span.slices][None].copy(), coarse[part.slices], grid, window), 0)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -29,20 +29,21 @@ R = TypeVar("R")
 
 _AVERAGE_FROM = 1.5  # output pixels this many times wider than the source's are means
 # Remote files are fetched side by side, to wait for the network once. The threads keep their connections.
-_FETCHERS = ThreadPoolExecutor(64, "fenmap-fetch")
+_FETCHERS = ThreadPoolExecutor(32, "fenmap-fetch")
 
 
 @dataclass(frozen=True)
 class SceneReader:
     scene: Scene
     run: str
+    mapped: GeoBox  # the part of the output grid that the scene covers
     altitude: float | None = None  # of the ground, if Rayleigh scattering is to be removed
     quick: bool = False  # pick pixels from overviews: good for a sample, not for a map
     keep: bool = False  # these pixels will be read again
     parallel: bool = False  # read local files side by side too, as other threads are waiting for them
 
     def raster(self, asset: Band | Mask) -> Raster:
-        return Raster(asset.href, asset.route, self.run)
+        return Raster(asset.href, asset.route, self.run, self.mapped)
 
     def each(self, function: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
         return list((_FETCHERS.map if self.parallel or self.scene.is_remote else map)(function, arguments))
@@ -155,7 +156,7 @@ class SceneReader:
         names = [name for name in self.scene.bands if name in ("green", "nir", "swir16")] or list(self.scene.bands)
         header = self.raster(self.scene.bands[names[0]]).header
         grid, patches = thinned(header, Window.of(header.geobox.shape.yx), most=1 << 18)
-        quick, parts = SceneReader(self.scene, self.run, quick=True), []
+        quick, parts = replace(self, quick=True, keep=False), []
         for patch in patches:
             flags = np.zeros(patch.shape, np.uint8)
             codings = [Coding(nodata=self._nodata(name)) for name in names]

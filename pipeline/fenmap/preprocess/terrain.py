@@ -13,7 +13,7 @@ from odc.geo.geobox import GeoBox
 
 from fenmap.area import footprint
 from fenmap.cube.access import Route
-from fenmap.cube.grid import window_of
+from fenmap.cube.grid import coarser, window_of
 from fenmap.cube.ground import pixel_frame
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.raster import Raster
@@ -48,9 +48,7 @@ class Terrain:
     @cached_property
     def grid(self) -> GeoBox:
         middle = pixel_frame(self.output, self.output.width / 2, self.output.height / 2)
-        factor = max(round(_METRES / math.sqrt(abs(np.linalg.det(middle)))), 1)
-        shape = Window.of(self.output.shape.yx).coarsened(factor, factor).shape
-        return GeoBox(shape, self.output.affine @ Affine.scale(factor), self.output.crs)
+        return coarser(self.output, max(round(_METRES / math.sqrt(abs(np.linalg.det(middle)))), 1))
 
     def classes(self, angles: Angles | None, grid: GeoBox, window: Window) -> np.ndarray:
         """STEEP and SHADED on a window of any grid. Without the sun's position there are no shadows."""

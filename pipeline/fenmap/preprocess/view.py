@@ -83,18 +83,18 @@ class View:
 
     @cached_property
     def _reader(self) -> SceneReader:
-        scene = self.placement.scene
-        if not (self.preparation.rayleigh and scene.level == "toa" and scene.sensor and scene.angles):
-            return SceneReader(scene, self.run)
-        return SceneReader(scene, self.run, self._terrain.altitude(self.placement.window) if self._terrain else 0.0)
+        scene, altitude = self.placement.scene, None
+        if self.preparation.rayleigh and scene.level == "toa" and scene.sensor and scene.angles:
+            altitude = self._terrain.altitude(self.placement.window) if self._terrain else 0.0
+        return SceneReader(scene, self.run, self.grid[self.placement.window.slices], altitude)
 
     @cached_property
     def _masking(self) -> Masking:
-        return Masking(self._reader, self.preparation, self.grid[self.placement.window.slices])
+        return Masking(self._reader, self.preparation)
 
     def _region(self, own: GeoBox) -> tuple[Window, float]:
         """The window of the scene's own grid that is mapped, and the share of it in the area."""
-        window = window_of(self.grid[self.placement.window.slices], own) & Window.of(own.shape.yx)
+        window = window_of(self._reader.mapped, own) & Window.of(own.shape.yx)
         if (area := self._area_on(own)) is None:
             return window, 1.0
         window &= Window.around(area.bounds)
