@@ -12,6 +12,8 @@ _HOMES = {
     "detect_water": "fenmap.arrays",
     "write": "fenmap.arrays",
     "water": "fenmap.api",
+    "summarize": "fenmap.engine.summarize",
+    "series": "fenmap.engine.series",
     "waterdetect": "fenmap.compat",
     "demo": "fenmap.example",
     "InputError": "fenmap.errors",

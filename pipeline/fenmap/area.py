@@ -25,7 +25,7 @@ def read_area(aoi: Any) -> shapely.Geometry | None:
         return None
     if isinstance(aoi, str | PathLike):
         if Path(aoi).exists():
-            return _from_file(Path(aoi))
+            return _from_frame(read_vectors(Path(aoi), columns=[]), str(aoi))
         if re.search(r"[A-DF-Za-df-z]", str(aoi)):
             raise InputError(f"The area file '{aoi}' does not exist. Give a vector file or W,S,E,N in degrees.")
         return _from_bounds(re.findall(r"[^,;\s()\[\]]+", str(aoi).replace("\N{MINUS SIGN}", "-")))
@@ -53,19 +53,20 @@ def _from_bounds(values: list[Any]) -> shapely.Geometry:
     return _wrapped(box)
 
 
-def _from_file(path: Path) -> shapely.Geometry:
+def read_vectors(path: Path, columns: list[str] | None = None) -> Any:
+    """The one polygon layer of a vector file, as a GeoDataFrame."""
     import geopandas
     from pyogrio.errors import DataSourceError
 
     try:
         layers = geopandas.list_layers(inside := _vector_path(path)).dropna()
     except DataSourceError as error:
-        raise InputError(f"Cannot read the area file {path}: {error}") from None
+        raise InputError(f"Cannot read the polygons in {path}: {error}") from None
     names = layers.name[~layers.geometry_type.str.contains("Point|Line")].tolist()
     if len(names) != 1:
         found = f"several polygon layers ({', '.join(names)})" if names else "no polygons"
-        raise InputError(f"The area file {path} has {found}. Save the area as one layer of polygons.")
-    return _from_frame(geopandas.read_file(inside, layer=names[0], columns=[], on_invalid="fix"), str(path))
+        raise InputError(f"{path} has {found}. Save it as one layer of polygons.")
+    return geopandas.read_file(inside, layer=names[0], columns=columns, on_invalid="fix")
 
 
 def _vector_path(path: Path) -> str:

@@ -17,7 +17,7 @@ from fenmap.engine.blocks import Fit, band_tile, map_tile
 from fenmap.engine.plan import CubePlan, WaterPlan
 from fenmap.engine.run import scene_work
 from fenmap.errors import ReadError
-from fenmap.store.schema import ATTRIBUTES, DIMENSIONS, coordinates
+from fenmap.store.schema import DIMENSIONS, WATER_LAYERS, coordinates
 
 
 def cube_of(plan: CubePlan) -> xr.Dataset:
@@ -53,7 +53,7 @@ def label(stack: Any, names: Sequence[str], coords: Any, name: Any, dims: Sequen
         layer: da.map_blocks(_layer, stack, index, drop_axis=0, meta=meta, name=name(layer))
         for index, layer in enumerate(names)
     }
-    water = xr.DataArray(layers.pop("water"), coords, tuple(dims), "water", ATTRIBUTES["water"])
+    water = xr.DataArray(layers.pop("water"), coords, tuple(dims), "water", WATER_LAYERS["water"].attributes)
     if "spatial_ref" in water.coords:
         water.encoding["grid_mapping"] = "spatial_ref"
     return water.assign_coords({layer: (dims, data) for layer, data in layers.items()}) if layers else water

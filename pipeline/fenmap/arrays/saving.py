@@ -21,9 +21,10 @@ from fenmap.engine.workers import connect
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED, WATER, Flag
 from fenmap.sources.items import UNDATED
+from fenmap.store.base import Record, check_visible
 from fenmap.store.objects import Objects
 from fenmap.store.schema import describe_grid
-from fenmap.store.water import DayWriter, Record, WaterStore
+from fenmap.store.water import DayWriter, WaterStore
 
 _LEAST_BATCH = 64  # tiles; a batch holds whole days, so that each day is fitted once
 
@@ -90,7 +91,7 @@ class _WriteTile:
         self.writer, self.grid, self.tile = writer, grid, tile
 
     def __call__(self, water: np.ndarray, **others: np.ndarray) -> Record:
-        self.writer.check()
+        check_visible(self.writer.objects)
         water = _as_labels(water)
         record = {"scenes": {}, "failures": {}, **tally(water, self.grid, self.tile)}
         flags = (water == UNOBSERVED) * np.uint8(Flag.NO_DATA)

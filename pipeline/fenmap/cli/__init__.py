@@ -11,6 +11,7 @@ import typer
 
 from fenmap import __version__
 from fenmap.cli import options as shared
+from fenmap.cli.dynamics import series, summarize
 from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, given, with_options
 from fenmap.cli.waterdetect import waterdetect
 from fenmap.errors import FenmapError, InputError
@@ -98,7 +99,6 @@ def water(
     output: Annotated[str, typer.Option("--output", "-o", help="The Zarr store.", metavar="OUT.zarr")],
     method: Annotated[str, typer.Option(help="cluster, waterdetect, ndwi, mndwi, awei or mbwi.")] = "cluster",
     threshold: Annotated[str | None, typer.Option(help="For an index: a number (default 0) or otsu.")] = None,
-    zarr_format: Annotated[int, typer.Option(help="2 for older GIS programs.")] = 3,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")] = False,
     overwrite: Overwrite = False,
     **options: Any,
@@ -110,17 +110,17 @@ def water(
     from fenmap import api
 
     options = given(options | {"method": method, "threshold": threshold})
-    cluster = options.pop("cluster", None)
     if dry_run:
-        print(api.dry_run(source, **options))
+        print(api.dry_run(source, **{key: options[key] for key in options.keys() - {"cluster", "zarr_format"}}))
         return
-    summary = api.water(source, output, overwrite=overwrite, cluster=cluster, zarr_format=zarr_format, **options)  # type: ignore[arg-type]
+    summary = api.water(source, output, overwrite=overwrite, **options)
     print(summary)
     if not summary.complete:
         raise typer.Exit(GAPS)
 
 
-app.command()(waterdetect)
+for _command in (summarize, series, waterdetect):
+    app.command()(_command)
 
 
 def main() -> None:

@@ -12,54 +12,55 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at
 Options = dict[str, tuple[Any, dict[str, Any]]]
 
 
-def _option(kind: Any, text: str, metavar: str | None = None, *flags: str) -> tuple[Any, dict[str, Any]]:
+def option(kind: Any, text: str, metavar: str | None = None, *flags: str) -> tuple[Any, dict[str, Any]]:
     return kind, {"help": text, "metavar": metavar, "flags": flags}
 
 
 SEARCH = {
-    "aoi": _option(str, "The area: W,S,E,N in degrees, or a vector file.", "AREA"),
-    "dates": _option(str, "2024, 2024-03 or 2024-01-15/2024-06-30.", "PERIOD"),
-    "collection": _option(str, "Collection ids, separated by commas.", "IDS"),
-    "max_cloud": _option(float, "Skip scenes with more cloud. Default: keep all.", "PERCENT"),
+    "aoi": option(str, "The area: W,S,E,N in degrees, or a vector file.", "AREA"),
+    "dates": option(str, "2024, 2024-03 or 2024-01-15/2024-06-30.", "PERIOD"),
+    "collection": option(str, "Collection ids, separated by commas.", "IDS"),
+    "max_cloud": option(float, "Skip scenes with more cloud. Default: keep all.", "PERCENT"),
 }
 FILES = {
-    "sensor": _option(str, "sentinel-2, or landsat-4 to landsat-9.", "NAME"),
-    "bands": _option(str, "A stack's layers in order, such as green,skip,nir,scl.", "NAMES"),
-    "scale": _option(float, "Reflectance = count x scale + offset.", "NUMBER"),
-    "offset": _option(float, "In reflectance, such as -0.1.", "NUMBER"),
+    "sensor": option(str, "sentinel-2, or landsat-4 to landsat-9.", "NAME"),
+    "bands": option(str, "A stack's layers in order, such as green,skip,nir,scl.", "NAMES"),
+    "scale": option(float, "Reflectance = count x scale + offset.", "NUMBER"),
+    "offset": option(float, "In reflectance, such as -0.1.", "NUMBER"),
 }
 GRID = {
-    "crs": _option(str, "Default: the scenes' own, else UTM or equal-area.", "CRS"),
-    "resolution": _option(float, "Pixel size in the units of the CRS.", "SIZE"),
-    "like": _option(str, "Reuse the grid of a store or a GeoTIFF.", "STORE"),
+    "crs": option(str, "Default: the scenes' own, else UTM or equal-area.", "CRS"),
+    "resolution": option(float, "Pixel size in the units of the CRS.", "SIZE"),
+    "like": option(str, "Reuse the grid of a store or a GeoTIFF.", "STORE"),
 }
 PREPARATION = {
-    "cloud_buffer": _option(float, "Also mask this far around cloud and shadow. Default: 0.", "METRES"),
-    "screen": _option(
+    "cloud_buffer": option(float, "Also mask this far around cloud and shadow. Default: 0.", "METRES"),
+    "screen": option(
         bool, "Find cloud, shadow and snow. Default: in products with no mask.", None, "--screen/--no-screen"
     ),
-    "mask_file": _option(str, "A raster that is 0 wherever the ground may be mapped.", "FILE"),
-    "dem": _option(str, "Mask terrain: a file, or planetary-computer/cop-dem-glo-30.", "DEM"),
-    "max_slope": _option(float, "With --dem. Default: 15.", "DEGREES"),
-    "rayleigh": _option(bool, "Remove molecular haze from Level-1. Default: on.", None, "--rayleigh/--no-rayleigh"),
-    "mask": _option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES"),
+    "mask_file": option(str, "A raster that is 0 wherever the ground may be mapped.", "FILE"),
+    "dem": option(str, "Mask terrain: a file, or planetary-computer/cop-dem-glo-30.", "DEM"),
+    "max_slope": option(float, "With --dem. Default: 15.", "DEGREES"),
+    "rayleigh": option(bool, "Remove molecular haze from Level-1. Default: on.", None, "--rayleigh/--no-rayleigh"),
+    "mask": option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES"),
 }
 WORK = {
-    "cluster": _option(str, "'local' for worker processes, or a scheduler's address.", "WHERE"),
-    "chunk": _option(int, "Tile edge. Default: 2048.", "PIXELS"),
-    "seed": _option(int, "The same seed gives the same map. Default: 0.", "N"),
-    "requester_pays": _option(bool, "Accept AWS's bill for reading such buckets.", None, "--requester-pays"),
+    "cluster": option(str, "'local' for worker processes, or a scheduler's address.", "WHERE"),
+    "chunk": option(int, "Tile edge. Default: 2048.", "PIXELS"),
+    "seed": option(int, "The same seed gives the same map. Default: 0.", "N"),
+    "zarr_format": option(int, "2 for older GIS programs. Default: 3.", "N"),
+    "requester_pays": option(bool, "Accept AWS's bill for reading such buckets.", None, "--requester-pays"),
 }
 WATERDETECT = {
-    "features": _option(list[str], "A feature set, such as mndwi,ndwi,swir22. Repeat it to vote.", "NAMES"),
-    "min_votes": _option(int, "Feature sets that must agree. Default: over half.", "N"),
-    "linkage": _option(str, "average (default), ward, single or complete.", "NAME"),
-    "min_clusters": _option(int, "Default: 2.", "K"),
-    "max_clusters": _option(int, "Default: 7.", "K"),
-    "k_score": _option(str, "calinski-harabasz (default) or silhouette.", "NAME"),
-    "rule": _option(str, "maxmbwi (default), maxmndwi, maxndwi, minnir, minmir or minmir2.", "NAME"),
-    "clip": _option(str, "Limits on water, such as 'mndwi>-0.1,swir22<0.075', or none.", "LIMITS"),
-    "save_clusters": _option(bool, "Also store the cluster image.", None, "--save-clusters"),
+    "features": option(list[str], "A feature set, such as mndwi,ndwi,swir22. Repeat it to vote.", "NAMES"),
+    "min_votes": option(int, "Feature sets that must agree. Default: over half.", "N"),
+    "linkage": option(str, "average (default), ward, single or complete.", "NAME"),
+    "min_clusters": option(int, "Default: 2.", "K"),
+    "max_clusters": option(int, "Default: 7.", "K"),
+    "k_score": option(str, "calinski-harabasz (default) or silhouette.", "NAME"),
+    "rule": option(str, "maxmbwi (default), maxmndwi, maxndwi, minnir, minmir or minmir2.", "NAME"),
+    "clip": option(str, "Limits on water, such as 'mndwi>-0.1,swir22<0.075', or none.", "LIMITS"),
+    "save_clusters": option(bool, "Also store the cluster image.", None, "--save-clusters"),
 }
 
 

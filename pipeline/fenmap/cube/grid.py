@@ -25,7 +25,7 @@ _MOST_UTM_DEGREES = 9  # of longitude; beyond it an equal-area projection distor
 _METRES_A_DEGREE = 111_320
 # A grid covers the whole area, so that later scenes fit in, unless the area is this many times the scenes.
 _LOOSE_AREA = 16
-_RASTERIZING = threading.Lock()  # rasterio silences a warning there, in a way that threads defeat
+RASTERIZING = threading.Lock()  # rasterio silences a warning there, in a way that threads defeat
 
 
 @dataclass(frozen=True)
@@ -149,10 +149,15 @@ def window_of(source: GeoBox, grid: GeoBox) -> Window:
     return Window.around(_to_pixels(outline.geom, grid).bounds)
 
 
+def inside(area: shapely.Geometry, window: Window) -> np.ndarray:
+    beyond = np.ones(window.shape, bool) if area.is_empty else outside(area, window)
+    return np.ones(window.shape, bool) if beyond is None else ~beyond
+
+
 def outside(area: shapely.Geometry, window: Window) -> np.ndarray | None:
     """Which pixel centres lie outside a polygon in pixel coordinates. None if none do."""
     if area.covers(shapely.box(window.left, window.top, window.right, window.bottom)):
         return None
     to_window = Affine.translation(window.left, window.top)
-    with _RASTERIZING:
+    with RASTERIZING:
         return rasterize([(area, 0)], window.shape, fill=1, transform=to_window, dtype="uint8").view(bool)

@@ -13,7 +13,8 @@ from fenmap.cube.window import Window
 from fenmap.engine.blocks import Fit, SceneWork, map_tile
 from fenmap.engine.tally import tally
 from fenmap.engine.workers import Workers
-from fenmap.store.water import DayWriter, Record, save_fit
+from fenmap.store.base import Record, check_visible
+from fenmap.store.water import DayWriter, save_fit
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +23,7 @@ class FitScene:
     writer: DayWriter
 
     def __call__(self) -> Fit:
-        self.writer.check()
+        check_visible(self.writer.objects)
         fit = self.scene.fit()
         if "model" in fit:
             save_fit(self.writer.objects, self.scene.fingerprint, fit)
@@ -40,7 +41,7 @@ class MapTiles:
     fits: dict[str, Fit] = field(default_factory=dict)
 
     def __call__(self) -> dict[Window, Record]:
-        self.writer.check()
+        check_visible(self.writer.objects)
         fits, records = dict(self.fits), {}
         names = [name for name in self.writer.arrays if name != "flags"]
         for window, scenes in self.tiles.items():

@@ -22,8 +22,8 @@ from fenmap.preprocess.options import Preparation, for_layout, prepare
 from fenmap.preprocess.view import View
 from fenmap.sources import find, names
 from fenmap.sources.geotiff import describe, is_raster
+from fenmap.store.base import stored_grid
 from fenmap.store.schema import describe_grid
-from fenmap.store.water import stored_grid
 
 # Raised whenever the same settings would give another map, so that old and new tiles never mix.
 ALGORITHM_VERSION = 1

@@ -20,8 +20,9 @@ from fenmap.engine.resume import fit_to_store
 from fenmap.engine.summary import Summary, day_totals, progress_bar
 from fenmap.engine.workers import Workers, connect
 from fenmap.errors import InputError
+from fenmap.store.base import Record
 from fenmap.store.objects import Objects
-from fenmap.store.water import DayWriter, Record, WaterStore, save_fit
+from fenmap.store.water import DayWriter, WaterStore, save_fit
 
 _MOST_TILES_A_TASK = 12  # of the default size, on a cluster: neighbours then share blocks on one worker
 
@@ -99,6 +100,7 @@ class _Run:
         if not scenes and self.store.attributes["complete"]:
             return 0
         resumed = [day for day in scenes if str(day) in self.store.dates]
+        self.store.attributes["area_pixels"] = round(self.layout.area_in_pixels.area, 3)
         self.store.begin(scenes)
         for day in resumed:
             self.records[day] = self.store.records(day)

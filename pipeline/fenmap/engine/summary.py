@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from odc.geo.geobox import GeoBox
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from fenmap.sources.items import UNDATED
-from fenmap.store.water import Record
+from fenmap.store.base import Record
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Summary:
         scenes = sum(len(day["scenes"]) for day in self.dates.values())
         lines = [f"{'date':<10}  {'scenes':>6}  {'water km2':>11}  {'observed':>8}"]
         for name, day in self.dates.items():
-            area = "-" if day["water_km2"] is None or not day["observed"] else f"{day['water_km2']:,.3f}"
+            area = "-" if not day["observed"] else f"{day['water_km2']:,.3f}"
             label = "undated" if name == UNDATED[:10] else name
             lines.append(f"{label:<10}  {len(day['scenes']):>6}  {area:>11}  {day['observed']:>8.1%}")
         lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
@@ -77,18 +76,17 @@ def day_totals(records: Iterable[Record], pixels: float) -> Record:
     """`pixels` is the size of the area asked for."""
     records = list(records)
     failures = {scene: cause for record in records for scene, cause in record["failures"].items()}
-    areas: list[Any] = [record.get("water_m2") for record in records]
     return {
         "complete": not failures,
-        "water_km2": None if None in areas else round(sum(sorted(areas)) / 1e6, 6),
+        "water_km2": round(sum(sorted(record["water_km2"] for record in records)), 6),
         "observed": round(min(sum(record["observed"] for record in records) / pixels, 1), 6),
         "failures": dict(sorted(failures.items())),
     }
 
 
 @contextmanager
-def progress_bar(tiles: int, shown: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(tiles: int, shown: bool, doing: str = "Mapping tiles") -> Iterator[Callable[[int], None]]:
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), disable=not (shown and tiles), redirect_stdout=False) as bar:
-        task = bar.add_task("Mapping tiles", total=tiles)
+        task = bar.add_task(doing, total=tiles)
         yield lambda done: bar.advance(task, done)

@@ -1,4 +1,4 @@
-"""The ground area that a tile has under water, and that it observed."""
+"""The ground area that a tile has under water, and how much of it was observed."""
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -11,11 +11,16 @@ _ROWS = 64  # pixel area is taken as constant over this many rows of a tile
 
 
 def tally(water: np.ndarray, grid: GeoBox, tile: Window) -> dict[str, float]:
-    starts = np.arange(0, len(water), _ROWS)
-    strips = [water[start : start + _ROWS] for start in starts]
-    wet = np.array([np.count_nonzero(strip == WATER) for strip in strips])
-    record: dict[str, float] = {"observed": sum(int(np.count_nonzero(strip != UNOBSERVED)) for strip in strips)}
-    if grid.crs is not None:
-        rows = tile.top + starts + np.array([len(strip) for strip in strips]) / 2
-        record["water_m2"] = float(wet @ pixel_areas(grid, np.full(rows.shape, (tile.left + tile.right) / 2), rows))
-    return record
+    return {"observed": int(np.count_nonzero(water != UNOBSERVED)), "water_km2": km2(water == WATER, grid, tile)}
+
+
+def km2(chosen: np.ndarray, grid: GeoBox, tile: Window) -> float:
+    """0 on a grid that is not georeferenced."""
+    if grid.crs is None:
+        return 0.0
+    # Pixels of a grid in degrees shrink quickly towards the pole.
+    step = max(min(_ROWS, int(0.05 / abs(grid.affine.e))), 1) if grid.crs.geographic else _ROWS
+    starts = np.arange(0, len(chosen), step)
+    counts = np.array([np.count_nonzero(chosen[start : start + step]) for start in starts])
+    rows = tile.top + (starts + np.minimum(starts + step, len(chosen))) / 2
+    return float(counts @ pixel_areas(grid, np.full(rows.shape, (tile.left + tile.right) / 2), rows)) / 1e6

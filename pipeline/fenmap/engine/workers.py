@@ -2,11 +2,12 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.config
 from cachetools.func import ttl_cache
@@ -14,6 +15,8 @@ from dask.system import CPU_COUNT
 from dask.threaded import ContextAwareThreadPoolExecutor
 
 from fenmap.errors import InputError, unknown
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 
@@ -23,6 +26,16 @@ class Workers:
     executor: Executor
     slots: Callable[[], int]  # how many tasks run at once; it changes as a cluster scales
     client: Any = None
+
+    def map(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """Results in order, with only a few tasks in hand at a time."""
+        running: deque[Future[T]] = deque()
+        for task in tasks:
+            running.append(self.executor.submit(task))
+            if len(running) > self.slots() * (2 if self.client else 1):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""The arrays of a water store and their CF attributes."""
+"""The arrays of a store and their CF attributes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -14,22 +15,27 @@ from zarr.codecs import ZstdCodec
 from fenmap.flags import LAND, UNOBSERVED, WATER, Flag
 
 DIMENSIONS = ("time", "y", "x")
-FILLS = {"water": UNOBSERVED, "flags": int(Flag.NO_DATA), "clusters": UNOBSERVED}
-ATTRIBUTES: dict[str, dict[str, Any]] = {
-    "water": {
-        "long_name": "surface water",
-        "flag_values": [LAND, WATER, UNOBSERVED],
-        "flag_meanings": "land water unobserved",
-        "nodata": UNOBSERVED,
-    },
-    "flags": {
-        "long_name": "why a pixel is unobserved; 0 if it is observed",
-        "flag_masks": [flag.value for flag in Flag],
-        "flag_meanings": " ".join(name.lower() for name in Flag.__members__),
-    },
-    "clusters": {"long_name": "1 water, 2 and up other clusters, 0 clipped", "nodata": UNOBSERVED},
+EPOCH = date(1970, 1, 1)
+DAYS = {"units": f"days since {EPOCH}", "calendar": "proleptic_gregorian"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    attributes: dict[str, Any]
+    fill: float = UNOBSERVED
+    dtype: str = "uint8"
+    axis: str | None = None  # the dimension before y and x
+
+
+_WATER = {"flag_values": [LAND, WATER, UNOBSERVED], "flag_meanings": "land water unobserved", "nodata": UNOBSERVED}
+_FLAGS = {"flag_masks": [flag.value for flag in Flag], "flag_meanings": " ".join(Flag.__members__).lower()}
+WATER_LAYERS = {
+    "water": Layer({"long_name": "surface water", **_WATER}, axis="time"),
+    "flags": Layer(
+        {"long_name": "why a pixel is unobserved; 0 if it is not", **_FLAGS}, int(Flag.NO_DATA), axis="time"
+    ),
+    "clusters": Layer({"long_name": "1 water, 2 and up other clusters, 0 clipped", "nodata": UNOBSERVED}, axis="time"),
 }
-_EPOCH = date(1970, 1, 1)
 
 
 def describe_grid(grid: GeoBox) -> dict[str, Any]:
@@ -56,23 +62,25 @@ def coordinates(grid: GeoBox) -> dict[str, tuple[tuple[str, ...], np.ndarray, di
     return found | {"spatial_ref": ((), np.array(grid.crs.epsg or 0, "int32"), mapping)}
 
 
-def create_arrays(group: zarr.Group, grid: GeoBox, chunk: int, layers: Sequence[str]) -> None:
+def create_coordinates(group: zarr.Group, grid: GeoBox) -> None:
     for name, (dimensions, values, attributes) in coordinates(grid).items():
         _create(group, name, dimensions, attributes, data=values)
+
+
+def create_layer(group: zarr.Group, name: str, layer: Layer, grid: GeoBox, chunk: int, steps: int = 0) -> None:
+    options: dict[str, Any] = {"dtype": layer.dtype, "fill_value": layer.fill, "compressors": ZstdCodec(level=1)}
+    if group.metadata.zarr_format == 2:
+        options |= {"compressors": Zstd(level=1), "chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    axes = slice(0 if layer.axis else 1, None)
+    options["shape"] = (steps, *grid.shape.yx)[axes]
+    options["chunks"] = (1, min(chunk, grid.height), min(chunk, grid.width))[axes]
     mapping = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} if grid.crs else {}
-    if group.metadata.zarr_format == 3:
-        encoding: dict[str, Any] = {"compressors": ZstdCodec(level=1)}
-    else:
-        encoding = {"compressors": Zstd(level=1), "chunk_key_encoding": {"name": "v2", "separator": "/"}}
-    for name in layers:
-        shapes = {"shape": (0, *grid.shape.yx), "chunks": (1, min(chunk, grid.height), min(chunk, grid.width))}
-        attributes = ATTRIBUTES[name] | mapping
-        _create(group, name, DIMENSIONS, attributes, dtype="uint8", fill_value=FILLS[name], **shapes, **encoding)
+    _create(group, name, (layer.axis or "", "y", "x")[axes], layer.attributes | mapping, **options)
 
 
-def write_time(group: zarr.Group, days: Sequence[date]) -> None:
-    attributes = {"standard_name": "time", "units": f"days since {_EPOCH}", "calendar": "proleptic_gregorian"}
-    _create(group, "time", ("time",), attributes, data=np.array([(day - _EPOCH).days for day in days], "int32"))
+def write_days(group: zarr.Group, name: str, days: Sequence[date]) -> None:
+    values = np.array([(day - EPOCH).days for day in days], "int32")
+    _create(group, name, (name,), {"standard_name": "time", **DAYS}, data=values)
 
 
 def time_folder(array: zarr.Array, index: int) -> str:

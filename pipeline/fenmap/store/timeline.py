@@ -6,7 +6,7 @@ from datetime import date
 import zarr
 
 from fenmap.store.objects import Objects
-from fenmap.store.schema import time_folder, write_time
+from fenmap.store.schema import time_folder, write_days
 
 _JOURNAL = "records/journal.json"
 
@@ -17,6 +17,10 @@ def add_days(
     """`old` and `new` are all the store's days, before and after, in order."""
     objects.write(_JOURNAL, {"old": list(old), "new": list(new), "unmoved": len(old)})
     replay(objects, group, layers)
+
+
+def is_moving(objects: Objects) -> bool:
+    return objects.exists(_JOURNAL)
 
 
 def replay(objects: Objects, group: zarr.Group, layers: Sequence[str]) -> None:
@@ -39,7 +43,7 @@ def replay(objects: Objects, group: zarr.Group, layers: Sequence[str]) -> None:
     for day in places.keys() - old:
         for array in arrays if places[day] < len(old) else []:
             objects.delete(objects.keys(time_folder(array, places[day])))
-    write_time(group, [date.fromisoformat(day) for day in places])
+    write_days(group, "time", [date.fromisoformat(day) for day in places])
     dates = group.attrs["dates"]
     group.attrs["dates"] = {day: dates.get(day, {"scenes": {}, "complete": False}) for day in places}  # type: ignore[union-attr]
     objects.delete([_JOURNAL])

@@ -1,0 +1,75 @@
+"""`fenmap summarize` and `fenmap series`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from fenmap.cli.options import GAPS, SEARCH, WORK, Overwrite, given, option, with_options
+
+Water = Annotated[str, typer.Argument(help="The store that `fenmap water` made.", metavar="WATER.zarr")]
+
+_SHARED = {
+    "dates": SEARCH["dates"],
+    "coastline": option(str, "Polygons of the land, or none. Default: OpenStreetMap's.", "FILE"),
+    "allow_gaps": option(bool, "Count what an incomplete store lacks as unobserved.", None, "--allow-gaps"),
+    "cluster": WORK["cluster"],
+}
+_MOSAIC = {
+    "min_occurrence": option(float, "The occurrence from which a pixel is water. Default: 50.", "PERCENT"),
+    "min_looks": option(int, "The clear looks that a pixel needs. Default: 3.", "N"),
+    "permanent": option(float, "The occurrence from which water is permanent. Default: 90.", "PERCENT"),
+}
+_CHANGE = {
+    "before": option(str, "Default: the first half of the years.", "PERIOD"),
+    "after": option(str, "Default: the second half.", "PERIOD"),
+}
+_POLYGONS = {
+    "bodies": option(str, "Polygons of water bodies. Default: find them in the maps.", "FILE"),
+    "zones": option(str, "Districts or basins, for monthly and yearly totals instead.", "FILE"),
+    "field": option(str, "The attribute that names the polygons.", "NAME"),
+    "min_occurrence": option(float, "For finding bodies. Default: 10.", "PERCENT"),
+    "min_area": option(float, "For finding bodies. Default: 2700.", "M2"),
+}
+_EXTRAS = {
+    "volumes": option(str, "A CSV table of area_km2 and volume, to add storage.", "FILE"),
+    "plots": option(str, "Draw each body's series into this folder.", "DIR"),
+    "reference": option(str, "A CSV table of date and area_km2, to draw beside it.", "FILE"),
+}
+
+
+def _report(result: Any) -> None:
+    print(result)
+    if not result.complete:
+        raise typer.Exit(GAPS)
+
+
+@with_options({"Options": _SHARED | {"zarr_format": WORK["zarr_format"]}, "Mosaic": _MOSAIC, "Change": _CHANGE})
+def summarize(
+    water: Water,
+    output: Annotated[str, typer.Option("--output", "-o", help="The summary store.", metavar="SUMMARY.zarr")],
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Sum up the maps: a cloud-free mosaic, occurrence, seasonality, change and histories.
+
+    Example: fenmap summarize victoria.zarr --dates 2024 -o victoria-2024.zarr
+    """
+    from fenmap.engine.summarize import summarize
+
+    _report(summarize(water, output, overwrite=overwrite, **given(options)))
+
+
+@with_options({"Options": _SHARED, "Polygons": _POLYGONS, "For bodies": _EXTRAS})
+def series(
+    water: Water,
+    output: Annotated[str, typer.Option("--output", "-o", help="A .csv or .parquet file.", metavar="FILE")],
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Tabulate the area of each water body on each date, or of each zone by month and year.
+
+    Example: fenmap series victoria.zarr --bodies reservoirs.gpkg --plots plots -o series.csv
+    """
+    from fenmap.engine.series import series
+
+    _report(series(water, output, overwrite=overwrite, **given(options)))

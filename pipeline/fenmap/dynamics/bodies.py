@@ -1,0 +1,86 @@
+"""Finding water bodies in the occurrence map, and naming them."""
+
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from rasterio.features import shapes
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from shapely.geometry import shape
+
+from fenmap.area import LONLAT
+from fenmap.cube.grid import RASTERIZING
+from fenmap.cube.ground import pixel_areas, pixel_metres
+from fenmap.cube.window import Window
+from fenmap.dynamics.outlines import Outlines, read_outlines
+from fenmap.errors import InputError
+
+_COAST_ERROR = 100  # metres: water wholly this near the sea is the sea itself, on the wrong side of the line
+
+
+def patches(is_water: np.ndarray, tile: Window) -> list[shapely.Geometry]:
+    with RASTERIZING:
+        found = list(shapes(is_water.view(np.uint8), is_water, transform=Affine.translation(tile.left, tile.top)))
+    return [shape(outline) for outline, _ in found]
+
+
+def join(pieces: np.ndarray, sea: shapely.Geometry, grid: GeoBox, least_m2: float) -> np.ndarray:
+    """Whole bodies from every tile's patches.
+
+    Each is grown by a pixel. That joins it across tile edges and narrow bridges, and leaves a dry
+    rim, so that water at its edge means something.
+    """
+    grown = shapely.buffer(pieces, 1, join_style="mitre")
+    pairs = shapely.STRtree(grown).query(grown, "intersects")
+    count, groups = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(grown),) * 2))
+    middles = shapely.get_coordinates(shapely.centroid(pieces)).T
+    sizes = np.bincount(groups, shapely.area(pieces) * pixel_areas(grid, *middles), count)
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    bodies = np.array(
+        [shapely.union_all(grown[group]) for group, size in zip(members, sizes, strict=False) if size >= least_m2]
+    )
+    if bodies.size and not sea.is_empty:
+        shapely.prepare(sea)
+        for index in np.flatnonzero(shapely.intersects(sea, bodies)):
+            reach = _COAST_ERROR / pixel_metres(grid)
+            near = shapely.make_valid(shapely.clip_by_rect(sea, *bodies[index].envelope.buffer(2 * reach).bounds))
+            bodies[index] = None if near.buffer(reach).covers(bodies[index]) else bodies[index] - near
+        bodies = bodies[~shapely.is_missing(bodies)]
+    if not bodies.size:
+        raise InputError("The maps hold no inland water body. Lower --min-area or --min-occurrence, or give --bodies.")
+    return shapely.normalize(shapely.simplify(shapely.intersection(bodies, shapely.box(0, 0, *grid.shape.xy)), 0))
+
+
+def named(polygons: np.ndarray, grid: GeoBox, earlier: Path) -> Outlines:
+    """Named by where they are, such as N42.8105W001.3562. A body in the `earlier` file keeps its name."""
+    assert grid.crs is not None
+    middles = grid.affine @ tuple(shapely.get_coordinates(shapely.centroid(polygons)).round(3).T)  # type: ignore[operator]
+    places = zip(*grid.crs.transformer_to_crs(LONLAT)(*middles), strict=True)
+    names = np.array([f"{'NS'[int(y < 0)]}{abs(y):07.4f}{'EW'[int(x < 0)]}{abs(x):08.4f}" for x, y in places], object)
+    taken: set[str] = set()
+    inherited = np.zeros(len(names), bool)
+    if earlier.exists():
+        old = read_outlines(earlier, "body", grid)
+        olds, news = shapely.STRtree(polygons).query(old.polygons, "intersects")
+        overlaps = shapely.area(shapely.intersection(old.polygons[olds], polygons[news]))
+        for pair in np.argsort(-overlaps, kind="stable")[: np.count_nonzero(overlaps)]:
+            if not inherited[news[pair]] and old.names[olds[pair]] not in taken:
+                names[news[pair]], inherited[news[pair]] = old.names[olds[pair]], True
+                taken.add(names[news[pair]])
+    for index in sorted(np.flatnonzero(~inherited), key=lambda index: (-polygons[index].area, polygons[index].bounds)):
+        while names[index] in taken:  # a ring and the pond within it share a centre
+            names[index] += "b"
+        taken.add(names[index])
+    order = np.argsort(names)
+    return Outlines(names[order], polygons[order])
+
+
+def save(bodies: Outlines, grid: GeoBox, path: Path) -> None:
+    assert grid.crs is not None
+    polygons = shapely.transform(bodies.polygons, lambda x, y: grid.affine @ (x, y), interleaved=False)
+    frame = geopandas.GeoDataFrame({"body": bodies.names}, geometry=polygons, crs=grid.crs.wkt)
+    frame.to_file(path, driver="GPKG", layer="bodies", promote_to_multi=True)

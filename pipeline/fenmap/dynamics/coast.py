@@ -1,0 +1,68 @@
+"""Where the sea is: seaward of OpenStreetMap's coastline, or of the user's own."""
+
+import math
+import os
+import subprocess
+import sys
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import shapely
+from odc.geo.geobox import GeoBox
+from platformdirs import user_cache_path
+
+from fenmap.area import footprint, read_area
+from fenmap.cube.grid import in_pixels
+from fenmap.cube.window import Window
+
+_CELL = 5  # degrees
+_MARGIN = 0.02  # degrees
+
+
+def sea_in_pixels(grid: GeoBox, coastline: Any) -> shapely.Geometry:
+    """`coastline` is None for the built-in one, "none" for no sea, or polygons of the land."""
+    if grid.crs is None or (isinstance(coastline, str | PathLike) and str(coastline).lower() == "none"):
+        return shapely.Polygon()
+    near = footprint(grid).buffer(_MARGIN) & shapely.box(-180, -90, 180, 90)
+    sea = _built_in_sea(near) if coastline is None else near - read_area(coastline)
+    return sea if sea.is_empty else shapely.make_valid(in_pixels(sea, grid), method="structure", keep_collapsed=False)
+
+
+def sea_near(sea: shapely.Geometry, tile: Window) -> shapely.Geometry:
+    return shapely.clip_by_rect(sea, tile.left - 1, tile.top - 1, tile.right + 1, tile.bottom + 1)
+
+
+def _built_in_sea(area: shapely.Geometry) -> shapely.Geometry:
+    """The world's coastline takes seconds and a gigabyte to load, so the cells in use are kept on disk."""
+    west, south, east, north = (edge / _CELL for edge in area.bounds)
+    corners = product(range(math.floor(west), math.ceil(east)), range(math.floor(south), math.ceil(north)))
+    folder = user_cache_path("fenmap") / "sea-1"
+    files = [folder / f"{x * _CELL}_{y * _CELL}.wkb" for x, y in corners]
+    files = [file for file in files if _cell(file).intersects(area)]
+    if missing := [file for file in files if not file.exists()]:
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run([sys.executable, "-m", __name__, *missing], check=True)  # so that the memory is given back
+    return shapely.union_all([shapely.from_wkb(file.read_bytes()) & area for file in files])
+
+
+def _cell(file: Path) -> shapely.Geometry:
+    west, south = map(int, file.stem.split("_"))
+    return shapely.box(west, south, west + _CELL, south + _CELL)
+
+
+def _cut_cells(files: list[Path]) -> None:
+    from roaring_landmask import LandmaskProvider, Shapes
+
+    land = shapely.STRtree(shapely.get_parts(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm))))
+    for file in files:
+        cell = _cell(file)
+        pieces = shapely.clip_by_rect(land.geometries[land.query(cell)], *cell.buffer(_MARGIN).bounds)
+        sea = cell - shapely.union_all(shapely.make_valid(pieces, method="structure", keep_collapsed=False))
+        (draft := file.with_suffix(f".{os.getpid()}")).write_bytes(sea.wkb)
+        draft.replace(file)
+
+
+if __name__ == "__main__":
+    _cut_cells([Path(name) for name in sys.argv[1:]])

@@ -1,0 +1,42 @@
+"""Dates whose area is probably wrong, as under haze that no mask caught."""
+
+import numpy as np
+
+from fenmap.kernel import kernel
+
+_NEIGHBOURS = 2  # dates with a figure, on each side
+_LEAST_JUMP = 0.1  # of the usual area
+_USUAL_JUMPS = 5
+_LEAST_DISORDER, _USUAL_DISORDERS = 0.05, 3
+
+
+@kernel("b1[:, ::1](f8[:, ::1], f8[:, ::1], f8[::1])")
+def find_outliers(areas: np.ndarray, disorder: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Both tables are (body, date); `areas` is NaN where there is no figure. `noise` is too little to flag.
+
+    A date is flagged if it leaps from the median of the dates around it, or if far more of the body
+    than usual is dry where drier pixels are wet. A steady rise or fall is its own median.
+    """
+    flagged = np.zeros(areas.shape, np.bool_)
+    near = np.empty(2 * _NEIGHBOURS + 1)
+    for body in range(len(areas)):
+        dates = np.flatnonzero(~np.isnan(areas[body]))
+        if dates.size < 3:
+            continue
+        values, mixed = areas[body][dates], disorder[body][dates]
+        jumps = np.empty(dates.size)
+        for i in range(dates.size):
+            reach = min(_NEIGHBOURS, i, dates.size - 1 - i)
+            for count in range(2 * reach + 1):  # insertion sort
+                place, value = count, values[i - reach + count]
+                while place and near[place - 1] > value:
+                    near[place] = near[place - 1]
+                    place -= 1
+                near[place] = value
+            jumps[i] = abs(values[i] - near[reach])
+        usual = np.median(values)
+        most_jump = max(_LEAST_JUMP * usual, _USUAL_JUMPS * np.median(jumps), noise[body])
+        most_mixed = max(_LEAST_DISORDER * usual, _USUAL_DISORDERS * np.median(mixed), noise[body])
+        for i in range(dates.size):
+            flagged[body, dates[i]] = jumps[i] > most_jump or mixed[i] > most_mixed
+    return flagged

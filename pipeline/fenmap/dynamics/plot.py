@@ -1,0 +1,43 @@
+"""The picture of one body's series."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, with a shape for each too.
+_STYLES = {"sentinel-2": ("#0072b2", "o"), "landsat": ("#e69f00", "s")}
+_OTHER = ("#009e73", "D")
+_WHOLE = 0.99
+
+
+def plot_series(
+    name: str, days: np.ndarray, sensors: np.ndarray, columns: Mapping[str, np.ndarray],
+    reference: tuple[np.ndarray, np.ndarray] | None,
+) -> Figure:  # fmt: skip
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    axes = figure.subplots()
+    areas, is_whole = columns["filled_km2"], columns["observed_fraction"] >= _WHOLE
+    if reference:
+        margin = np.timedelta64(15, "D")
+        near = (reference[0] >= days[0] - margin) & (reference[0] <= days[-1] + margin)
+        axes.plot(reference[0][near], reference[1][near], color="0.45", linewidth=1.2, label="reference")
+    for sensor in np.unique(sensors):
+        colour, marker = _STYLES.get(sensor, _OTHER)
+        for whole, face, label in ((True, colour, sensor), (False, "white", f"{sensor}, partly hidden")):
+            if (chosen := (sensors == sensor) & (is_whole == whole) & ~np.isnan(areas)).any():
+                spread = None if whole else columns["uncertainty_km2"][chosen]
+                axes.errorbar(
+                    days[chosen], areas[chosen], spread, fmt=marker, color=colour, mfc=face, ms=5, label=label
+                )
+    if (odd := columns["outlier"]).any():
+        axes.plot(days[odd], areas[odd], "x", color="black", ms=10, label="outlier", zorder=5)
+    axes.set_title(name, parse_math=False)
+    axes.set_ylabel("Water area (km²)")
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    axes.grid(color="0.92")
+    axes.spines[["top", "right"]].set_visible(False)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize="small")
+    return figure

@@ -1,0 +1,103 @@
+"""Reading the maps of a water store, a tile at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import zarr
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.scene import digest
+from fenmap.cube.window import Window
+from fenmap.errors import InputError
+from fenmap.period import Period
+from fenmap.store import schema, timeline
+from fenmap.store.base import Record, check_visible, root_attributes
+from fenmap.store.objects import Objects
+
+_READ_AT_ONCE, _MOST_DATES_AT_ONCE = 1 << 22, 16  # pixels; small tiles are fetched several dates together
+
+
+@dataclass(frozen=True, repr=False)
+class WaterMaps:
+    """The days of a period. `first` is the position of the earliest in the store."""
+
+    objects: Objects
+    array: zarr.Array
+    grid: GeoBox
+    days: tuple[date, ...]
+    first: int
+    sensors: tuple[str, ...]
+    gaps: tuple[date, ...]
+    fingerprint: str
+
+    @property
+    def tiles(self) -> list[Window]:
+        return list(Window.of(self.grid.shape.yx).tiles(self.chunk, self.chunk))
+
+    @property
+    def chunk(self) -> int:
+        return max(self.array.chunks[1:])
+
+    def read(self, tile: Window, positions: Sequence[int]) -> Iterator[np.ndarray]:
+        """The tile on some consecutive days, given by their position in `days`."""
+        check_visible(self.objects)
+        step = min(max(_READ_AT_ONCE // tile.size, 1), _MOST_DATES_AT_ONCE)
+        for start in range(self.first + positions[0], stop := self.first + positions[-1] + 1, step):
+            yield from np.asarray(self.array[start : min(start + step, stop), *tile.slices])
+
+
+def open_maps(location: str | PathLike, period: Period, allow_gaps: bool) -> WaterMaps:
+    objects = Objects.at(location)
+    attributes = root_attributes(objects)
+    if "fenmap_store" not in attributes:
+        grid, dates = _foreign(objects)
+    elif attributes["fenmap_store"] != "water":
+        raise InputError(f"{location} is a {attributes['fenmap_store']} store. Give the one that `fenmap water` made.")
+    elif not attributes.get("dates") or timeline.is_moving(objects):
+        raise InputError(f"{location} is unfinished. Run its `fenmap water` command again first.")
+    else:
+        grid, dates = schema.read_grid(attributes["grid"]), attributes["dates"]
+    chosen = {date.fromisoformat(day): about for day, about in dates.items() if date.fromisoformat(day) in period}
+    if not chosen:
+        raise InputError(f"{location} has no map on those dates. It has {min(dates)} to {max(dates)}.")
+    gaps = tuple(day for day, about in chosen.items() if not about["complete"])
+    if gaps and not allow_gaps:
+        raise InputError(
+            f"{location} is incomplete on {len(gaps)} of its dates, first on {gaps[0]}. Run its `fenmap water` "
+            "command again, or pass --allow-gaps to count what is missing as unobserved."
+        )
+    array = zarr.open_array(objects.store, path="water", mode="r")
+    first = list(dates).index(str(min(chosen)))
+    fingerprint = digest([attributes.get("settings", objects.location), [[str(d), a] for d, a in chosen.items()]])
+    return WaterMaps(
+        objects, array, grid, tuple(chosen), first, tuple(map(_sensor, chosen.values())), gaps, fingerprint
+    )
+
+
+def _sensor(day: Record) -> str:
+    sensors = {scene["sensor"] for scene in day["scenes"].values() if scene["sensor"]}
+    return "+".join(sorted({"sentinel-2" if sensor == "msi" else "landsat" for sensor in sensors})) or "unknown"
+
+
+def _foreign(objects: Objects) -> tuple[GeoBox, dict[str, Record]]:
+    """A Zarr store from elsewhere will do if its `water` is like ours."""
+    import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
+    import xarray as xr
+
+    problem = InputError(
+        f"{objects.location} is not a water store. Give the output of `fenmap water`, or a Zarr store with a "
+        "georeferenced uint8 `water` on (time, y, x) and one date a step, in order."
+    )
+    if (objects.path and not objects.path.is_dir()) or "water" not in objects.names():
+        raise problem
+    water: Any = xr.open_zarr(objects.store, consolidated=False, mask_and_scale=False, decode_coords="all").water
+    if water.dtype != np.uint8 or water.ndim != 3 or water.dims[0] != "time" or water.odc.geobox is None:
+        raise problem
+    days = [str(day) for day in water.time.values.astype("datetime64[D]")]
+    if days != sorted(set(days)):
+        raise problem
+    return water.odc.geobox, {day: {"complete": True, "scenes": {}} for day in days}
