@@ -122,6 +122,11 @@ def test_collection_1_surface_reflectance():
         ("classifier = MLP", "classifier = MLP cannot be honoured"),
         ("clustering_bands = [['canny', 'ndwi']]", "canny"),
         ("clustering_bands = [['ndwi', 'Mir2']", "Cannot read clustering_bands"),
+        ("clustering_bands = []", "Cannot read clustering_bands"),
+        ("clustering_bands = 3", "Cannot read clustering_bands"),
+        ("min_clusters = 2.5", "Cannot read min_clusters"),
+        ("clip_inf_value = ['a', None, 1]", "Cannot read clip_inf_value"),
+        ("clip_band = ['ndwi', 'ndwi', 'Mir2']", "each band once"),
         ("max_cluster = 5", "Did you mean 'max_clusters'"),
         ("max_clusters = many", "Cannot read max_clusters"),
         ("clip_band = ['ndwi']", "same length"),
@@ -132,8 +137,15 @@ def test_settings_that_would_change_the_mask_are_refused(safe, line, words):
     assert words in refused("waterdetect", "-i", "in", "-o", "out", "-c", "mine.ini")
 
 
-def test_waterdetects_own_results_are_not_overwritten(safe):
-    theirs = Path("out", safe.stem, DEFAULT, f"{DEFAULT}_water_mask.tif")
+def test_scenes_that_share_a_folder_get_one_each():
+    made = [products.write_safe(Path("in", "2024"), COUNTS, np.full((30, 30), 4), day=f"2024030{n}") for n in (1, 2)]
+    waterdetect()
+    assert {path.name for path in Path("out").iterdir()} == {product.stem for product in made}
+
+
+@pytest.mark.parametrize("name", [f"{DEFAULT}/{DEFAULT}_water_mask.tif", "SCENE_invalid_mask.tif"])
+def test_waterdetects_own_results_are_not_overwritten(safe, name):
+    theirs = Path("out", safe.stem, name.replace("SCENE", safe.stem))
     theirs.parent.mkdir(parents=True)
     theirs.write_text("precious")
     assert "--overwrite" in refused("waterdetect", "-i", "in", "-o", "out")

@@ -34,7 +34,8 @@ def read_area(aoi: Any) -> shapely.Geometry | None:
     if hasattr(aoi, "to_crs"):
         return _from_frame(aoi, "The area")
     if isinstance(aoi, dict):
-        parts = [shape(feature.get("geometry", feature)) for feature in aoi.get("features", [aoi])]
+        geometries = (feature.get("geometry", feature) for feature in aoi.get("features", [aoi]))
+        parts = [shape(geometry) for geometry in geometries if geometry]
         return _checked(shapely.GeometryCollection(parts), "The area")
     return _checked(aoi, "The area") if isinstance(aoi, shapely.Geometry) else _from_bounds(list(aoi))
 
@@ -66,7 +67,10 @@ def read_vectors(path: Path, columns: list[str] | None = None) -> Any:
     if len(names) != 1:
         found = f"several polygon layers ({', '.join(names)})" if names else "no polygons"
         raise InputError(f"{path} has {found}. Save it as one layer of polygons.")
-    return geopandas.read_file(inside, layer=names[0], columns=columns, on_invalid="fix")
+    frame = geopandas.read_file(inside, layer=names[0], columns=columns, on_invalid="fix")
+    if frame.crs is not None and not (frame.crs.is_projected or frame.crs.is_geographic):
+        raise InputError(f"{path} has a local CRS, which cannot be placed on the Earth. Give it its true one.")
+    return frame
 
 
 def _vector_path(path: Path) -> str:

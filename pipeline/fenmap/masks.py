@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fenmap.errors import unknown
+from fenmap.errors import InputError, unknown
 from fenmap.flags import Flag
 
 CLASSES = {
@@ -37,6 +37,10 @@ class Rule:
     all_bits: tuple[int, ...] = ()
     above: float | None = None
     other_than: int | None = None
+
+    def __post_init__(self) -> None:
+        if not all(0 <= bit < 16 for bit in self.bits + self.all_bits):
+            raise InputError("Bits are numbered from 0 to 15.")
 
     def matches(self, values: np.ndarray) -> np.ndarray:
         together = sum(1 << bit for bit in self.all_bits)

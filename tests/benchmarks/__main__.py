@@ -121,6 +121,29 @@ def lake():
         print(f"  HTTP, {latency * 1000:.0f} ms: {wall:.1f} s, {requests:.0f} requests a date, {peak / 2**30:.2f} GiB")
 
 
+def summarize():
+    few, many = (inputs.water_maps() / f"{dates}.zarr" for dates in (50, 500))
+    ours = [*FENMAP, "summarize", "-o", OUT, "--overwrite"]
+    call = f"import fenmap; fenmap.summarize({str(few)!r}, {str(OUT)!r}, overwrite=True)"
+    commands = {"python": [sys.executable, "-c", call], "xarray": [*YARDSTICK, "reductions", few, OUT]}
+    compare("Summarize 4096 x 4096 pixels, 50 dates", cli=[*ours, few], **commands, cli_500=[*ours, many])
+
+
+def series():
+    folder = inputs.water_maps()
+
+    def command(dates, *options):
+        return [*FENMAP, "series", folder / f"{dates}.zarr", "-o", OUT.with_suffix(".parquet"), "--overwrite", *options]
+
+    ponds = "--bodies", folder / "ponds.gpkg"
+    commands = {
+        "ponds_500": command(500, *ponds),
+        "found_50": command(50),
+        "zones_50": command(50, "--zones", ponds[1]),
+    }
+    compare("Series of 100,000 polygons, or of the bodies found", ponds_50=command(50, *ponds), **commands)
+
+
 def fit():
     plan = plan_water(plan_cube(inputs.sentinel_cogs() / "4.json"), "cluster", 0, {})
     seconds = []
@@ -131,7 +154,9 @@ def fit():
     print(f"\nFitting a scene, reading its sample included: {statistics.median(seconds[1:]):.2f} CPU s")
 
 
-CASES = {case.__name__: case for case in (startup, scene, mosaic, reprojected, products, http, lake, fit)}
+CASES = {
+    case.__name__: case for case in (startup, scene, mosaic, reprojected, products, http, lake, summarize, series, fit)
+}
 
 if __name__ == "__main__":
     measure(water(Path(fenmap.__file__).parent / "example" / "scene", "--crs=EPSG:5070"))  # compiles the kernels

@@ -4,9 +4,17 @@ import json
 from functools import wraps
 from pathlib import Path
 
+import dask.array as da
+import geopandas
 import numpy as np
+import shapely
+import xarray as xr
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from odc.geo.xr import xr_coords
 
-from support import ROOT, products, scenes
+import fenmap
+from support import INLAND, ROOT, products, scenes
 
 HOME = ROOT / "build" / "bench"
 TILE = 10980
@@ -99,6 +107,31 @@ def small_lake(folder):
             | {"id": str(day), "assets": assets, "properties": item["properties"] | {"datetime": f"{day}T15:50:00Z"}}
         )
     scenes.write_items(folder / "items.json", *dated)
+
+
+@kept
+def water_maps(folder):
+    """Stores of 50 and of 500 dates, on which the demo's shores move and clouds pass, and 100,000 polygons."""
+    size = 4096
+    nir = scenes.coast(size)["nir"]
+
+    def one_date(block_id):
+        tile = nir[block_id[1] * 2048 :, block_id[2] * 2048 :][:2048, :2048]
+        hidden = clouds(2048, block_id) | clouds(2048, (*block_id, 1))
+        return np.where(hidden, np.uint8(255), tile < 650 + 250 * np.sin(block_id[0] / 5))[None]
+
+    grid = GeoBox((size, size), Affine(10, 0, INLAND[0], 0, -10, INLAND[1]), "EPSG:32618")
+    for dates in (50, 500):
+        maps = da.map_blocks(
+            one_date, chunks=((1,) * dates, (2048,) * 2, (2048,) * 2), meta=np.empty((0,) * 3, "uint8")
+        )
+        days = np.datetime64("2021-01-01", "ns") + np.arange(dates) * 1095 // dates * np.timedelta64(1, "D")
+        fenmap.write(
+            xr.DataArray(maps, {"time": days, **xr_coords(grid)}, ("time", "y", "x")), folder / f"{dates}.zarr"
+        )
+    x, y = np.random.default_rng(0).uniform(0, size * 10, (2, 100_000))
+    ponds = shapely.buffer(shapely.points(INLAND[0] + x, INLAND[1] - y), 45, quad_segs=4)
+    geopandas.GeoDataFrame(geometry=ponds, crs=32618).to_file(folder / "ponds.gpkg")
 
 
 def files_of(items):

@@ -2,6 +2,7 @@
 
 yardsticks.py decode FILE...              decode every block on all cores, and nothing else
 yardsticks.py recipe ITEMS OUT [CRS]      odc-stac, xarray and fixed thresholds on a local cluster
+yardsticks.py reductions STORE OUT        the summary in plain xarray, less recurrence, transitions and change
 """
 
 import os
@@ -42,6 +43,34 @@ def recipe(items, out, crs=None):
         )
         is_clear = ~counts.scl.isin([0, 1, 3, 8, 9, 10])
         is_water.astype("uint8").where(is_clear, 255).rename("water").to_zarr(out, mode="w", consolidated=False)
+
+
+def reductions(store, out):
+    import xarray as xr
+
+    water = xr.open_zarr(store).water
+    wet, clear = water == 1, water != 255
+    by_month = wet.groupby("time.month").sum() / clear.groupby("time.month").sum()
+    month_wet, month_clear = wet.resample(time="MS").sum(), clear.resample(time="MS").sum()
+    seen, is_water = month_clear > 0, (month_clear > 0) & (2 * month_wet >= month_clear)
+    wet_months, seen_months = is_water.groupby("time.year").sum(), seen.groupby("time.year").sum()
+    day = water.time.astype("datetime64[s]").astype(int) // 86400
+    layers = {
+        "wet_count": wet.sum("time").astype("uint16"),
+        "clear_count": clear.sum("time").astype("uint16"),
+        "frequency": (wet.sum("time") / clear.sum("time")).astype("float32"),
+        "occurrence": (100 * by_month.mean("month")).round().fillna(255).astype("uint8"),
+        "water": (by_month.mean("month") >= 0.5).where(clear.sum("time") >= 3, 255).astype("uint8"),
+        "max_extent": wet.any("time").astype("uint8"),
+        "first_wet": day.where(wet, 65535).min("time").astype("uint16"),
+        "last_wet": day.where(wet, 0).max("time").astype("uint16"),
+        "seasonality": is_water.isel(time=slice(-12, None)).sum("time").astype("uint8"),
+        "monthly": (seen.astype("uint8") + is_water).rename(time="month"),
+        "yearly": (seen_months > 0).astype("uint8")
+        + (wet_months > 0)
+        + ((wet_months == seen_months) & (wet_months > 0)),
+    }
+    xr.Dataset(layers).drop_encoding().chunk(month=1, year=1).to_zarr(out, mode="w", consolidated=False)
 
 
 if __name__ == "__main__":

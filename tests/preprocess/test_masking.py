@@ -57,7 +57,7 @@ def test_the_cloud_buffer_crosses_chunk_edges(tmp_path, chunk):
 
 
 def test_a_users_mask_on_any_grid(lake, tmp_path):
-    own = scenes.write_raster(tmp_path / "own.tif", np.array([[0, 7], [1, 0]], "uint8"), metres=100)
+    own = scenes.write_raster(tmp_path / "own.tif", np.array([[0, 65536], [0.6, np.nan]], "float32"), metres=100)
     expected = np.zeros((60, 60))
     expected[:10, 10:20] = expected[10:20, :10] = Flag.USER_MASK
     np.testing.assert_array_equal(flags_of(lake, tmp_path, mask_file=own), expected)

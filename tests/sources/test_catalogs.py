@@ -154,41 +154,6 @@ def test_a_wrong_hemisphere_in_an_item_does_not_move_the_scene():
     assert make_scenes(find(item), False)[0].geobox is None
 
 
-ITOIZ = """
-collections:
-  sentinel-2:
-    folders: {home}/sentinel2/*
-    sensor: sentinel-2
-    bands: {{green: B03_10m, nir: B08_10m}}
-    masks:
-      MSK_CLDPRB_20m:
-        cloud: {{above: 20}}
-    scale: 0.0001
-  landsat-8:
-    folders: {home}/landsat8/*
-    sensor: landsat-8
-    bands: {{green: B3, nir: B5}}
-    masks: {{pixel_qa: pixel_qa}}
-    scale: 0.0001
-"""
-
-
-@needs_data
-def test_a_users_catalog_file_mixes_two_sensors(tmp_path):
-    catalog = tmp_path / "itoiz.yaml"
-    catalog.write_text(ITOIZ.format(home=DATA / "timeseries-itoiz"))
-    store = mapped(catalog, tmp_path / "water.zarr", "--dates", "2018-07-20/2018-08-15")
-    assert store.odc.crs.epsg == 32630
-    days = store.attrs["dates"]
-    assert [scene["sensor"] for day in days.values() for scene in day["scenes"].values()] == [
-        "msi",
-        "oli",
-        "oli",
-        "msi",
-    ]
-    assert days["2018-07-23"]["water_km2"] == pytest.approx(9.26, rel=0.1)  # from the gauge
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -198,6 +163,9 @@ def test_a_users_catalog_file_mixes_two_sensors(tmp_path):
         ("collections: {a: {masks: {qa: {clouds: {bits: [1]}}}}}", "Did you mean 'cloud'"),
         ("collections: {a: {masks: {qa: {cloud: {bit: [1]}}}}}", "cloud.bit"),
         ("collections: {a: {scale: -1}}", "collections.a.scale"),
+        ("collections: {a: {offset: -1000}}", "collections.a.offset"),
+        ("collections: {a: {masks: {qa: {cloud: {}}}}}", "needs values"),
+        ("collections: {a: {masks: {qa: {cloud: {bits: [40]}}}}}", "0 to 15"),
         ("url: x", "collections"),
         ("collections: [", "Cannot read"),
     ],

@@ -99,6 +99,8 @@ def test_the_users_files_are_never_overwritten(lake, tmp_path, out):
     before = contents(tmp_path)
     for target in (out, tmp_path / "notes.txt"):
         assert "--overwrite" in refused("water", lake, "-o", target)
+    for target in (tmp_path / "notes.txt", lake):
+        assert "leaves alone" in refused("water", lake, "-o", target, "--overwrite")
     assert "holds the input" in refused("water", lake, "-o", tmp_path, "--overwrite")
     assert "is a file" in refused("water", lake, "-o", tmp_path / "notes.txt" / "water.zarr")
     assert "cannot be reflectance" in refused("water", lake, "-o", out, "--overwrite", "--scale", "1")

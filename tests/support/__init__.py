@@ -8,14 +8,20 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import xarray as xr
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from odc.geo.xr import xr_coords
 
+import fenmap
 from fenmap import cli
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
+INLAND = 260_000, 4_180_000
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs the reference data in ../shared")
 
 
@@ -44,8 +50,17 @@ def mapped(source, store, *options):
     return stored(store)
 
 
-def stored(store):
-    return xr.open_zarr(store, mask_and_scale=False).load()
+def stored(store, decode_times=True):
+    return xr.open_zarr(store, mask_and_scale=False, decode_times=decode_times).load()
+
+
+def water_store(path, maps, days, crs="EPSG:32618", corner=INLAND, size=10, chunk=2048):
+    """A store of known maps, by default far inland."""
+    grid = GeoBox(np.shape(maps)[1:], Affine(size, 0, corner[0], 0, -size, corner[1]), crs)
+    coords = {"time": np.array(days, "datetime64[ns]"), **xr_coords(grid, dims=("y", "x"))}
+    water = xr.DataArray(np.array(maps, "uint8"), coords, ("time", "y", "x"))
+    fenmap.write(water.chunk(y=chunk, x=chunk), path, progress=False)
+    return path
 
 
 def refused(*arguments):

@@ -39,7 +39,10 @@ def detect(cube: xr.Dataset, detector: Detector, seed: int) -> xr.DataArray:
     dims = ordered_dims(bands[0])
     is_lazy = any(band.chunks for band in bands)
     arrays = _blocked([band.transpose(*dims).data for band in bands])
-    codings = [Coding(nodata=band.attrs.get("nodata", band.attrs.get("_FillValue"))) for band in bands]
+    codings = [
+        Coding(nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")), zero_is_gap=band == "green")
+        for band, layer in zip(detector.bands, bands, strict=True)
+    ]
 
     # A copy of the graph feeds the sample. Shared blocks would all be held until the fit is done.
     samples = [array[:, *lattice(array.shape[1:])].rechunk((1, -1, -1)) for array in arrays]

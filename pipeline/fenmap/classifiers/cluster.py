@@ -8,11 +8,13 @@ from scipy.cluster.hierarchy import fcluster
 
 from fenmap.classifiers import bayes
 from fenmap.classifiers.base import Detector, Model
-from fenmap.classifiers.physics import DOUBT, darkest, dryness
+from fenmap.classifiers.physics import conditions, dryness
 from fenmap.kernel import kernel
 
 _SAMPLE_SIZES = (500, 2000, 500)  # at most this many plainly wet, doubtful and plainly dry pixels
-_CLUSTERS = 24
+_CLUSTERS = 32
+_DOUBT = np.float32(0.01)  # of dryness
+_DRYNESS_WEIGHT = np.float32(12)
 _NOISE = 0.003  # of surface reflectance: no cluster is truly tighter
 
 
@@ -20,7 +22,7 @@ _NOISE = 0.003  # of surface reflectance: no cluster is truly tighter
 class ClusterDetector(Detector):
     """Needs green and NIR, and uses one SWIR band where there is one.
 
-    Naive Bayes may overrule the physical limits only within DOUBT of them, so it is evaluated only
+    Naive Bayes may overrule the physical limits only within a narrow band of them, so it is evaluated only
     there, and a pond too rare to be sampled is still found.
     """
 
@@ -33,25 +35,25 @@ class ClusterDetector(Detector):
         return ("swir16", "swir22")
 
     def _fit(self, pixels: np.ndarray, rng: np.random.Generator, glint_angle: float | None) -> Model:
-        dark = darkest(pixels)
-        sample = _stratified_sample(pixels, dryness(pixels, dark), rng)
+        scene = conditions(pixels)
+        sample = _stratified_sample(pixels, dryness(pixels, scene), rng)
         if sample.shape[1] < 2:
-            return {"dark": dark, "is_water": []}
-        features = _features(sample, dryness(sample, dark), np.arange(sample.shape[1]))
+            return {"conditions": scene, "is_water": []}
+        features = _features(sample, dryness(sample, scene), np.arange(sample.shape[1]))
         labels = fcluster(fastcluster.linkage_vector(features.T, "ward"), _CLUSTERS, "maxclust") - 1
         spectra = np.array([np.bincount(labels, band) for band in sample]) / np.bincount(labels)
         return {
-            "dark": dark,
+            "conditions": scene,
             "bayes": bayes.fit(features, labels, least_variance=_NOISE**2),
             "spectra": spectra.T.tolist(),
-            "is_water": (dryness(spectra, dark) < 0).tolist(),
+            "is_water": (dryness(spectra, scene) < 0).tolist(),
         }
 
     def _predict(self, pixels: np.ndarray) -> list[np.ndarray]:
-        misses = dryness(pixels, self.model_["dark"])
+        misses = dryness(pixels, self.model_["conditions"])
         water = (misses < 0).view(np.uint8)
         if is_water := self.model_["is_water"]:
-            doubtful = np.flatnonzero(abs(misses) <= DOUBT)
+            doubtful = np.flatnonzero(abs(misses) <= _DOUBT)
             labels = bayes.predict(self.model_["bayes"], _features(pixels, misses, doubtful))
             water[doubtful] = np.array(is_water, np.uint8).take(labels)
         return [water]
@@ -59,7 +61,7 @@ class ClusterDetector(Detector):
 
 def _stratified_sample(pixels: np.ndarray, misses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Most of the sample goes where the decision is hard, however little of the scene that is."""
-    strata = map(np.flatnonzero, (misses < -DOUBT, abs(misses) <= DOUBT, misses > DOUBT))
+    strata = map(np.flatnonzero, (misses < -_DOUBT, abs(misses) <= _DOUBT, misses > _DOUBT))
     chosen = [
         rng.choice(stratum, min(size, stratum.size), replace=False)
         for stratum, size in zip(strata, _SAMPLE_SIZES, strict=True)
@@ -69,10 +71,10 @@ def _stratified_sample(pixels: np.ndarray, misses: np.ndarray, rng: np.random.Ge
 
 @kernel("f4[:, ::1](f4[:, ::1], f4[::1], i8[::1])")
 def _features(pixels: np.ndarray, misses: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Dryness counts double and brightness half, so that clusters part along the shore."""
+    """Dryness counts most and brightness least. Clusters then part along the shore, whatever the sample."""
     features = np.empty((pixels.shape[0] + 1, chosen.size), np.float32)
     for column, i in enumerate(chosen):
-        features[0, column] = 2 * min(max(misses[i], -2 * DOUBT), 2 * DOUBT)
+        features[0, column] = _DRYNESS_WEIGHT * min(max(misses[i], -2 * _DOUBT), 2 * _DOUBT)
         features[1, column] = pixels[1, i] - pixels[0, i]
         features[2, column] = pixels[0, i] / 2
         if pixels.shape[0] > 2:

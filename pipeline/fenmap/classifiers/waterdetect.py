@@ -13,7 +13,7 @@ from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from fenmap.bands import find_band
 from fenmap.classifiers import bayes
 from fenmap.classifiers.base import Detector, Model
-from fenmap.classifiers.physics import DOUBT, darkest, dryness
+from fenmap.classifiers.physics import conditions, dryness
 from fenmap.classifiers.threshold import water_threshold
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.indices import bands_of, feature
@@ -30,6 +30,7 @@ _STRETCHED = ("mbwi", "awei")
 _AMPLIFIED = ("green", "nir", "nir08", "swir16", "swir22")
 _GLINT_BANDS = ("nir", "nir08", "swir16", "swir22")
 _BRANCHES = 64
+_DOUBT = 0.02  # the dryness that a branch of the chosen cluster may have
 _LEAST_SPREAD = 0.01  # of a branch's features: one of a single pixel must still claim its like
 _MOST_SAMPLES = 30_000  # a tree on n points takes 4 n² bytes
 
@@ -126,7 +127,7 @@ class WaterDetect(Detector):
         # branches of each cluster keeps the mask steady; the rule settles the doubtful ones.
         branches = fcluster(tree, max(_BRANCHES, self.max_clusters), "maxclust") - 1
         parents = _means(clusters, branches).round().astype(int)
-        is_water = _dryness_of(sample, branches) < np.where(parents == winner, DOUBT, 0)
+        is_water = _dryness_of(sample, branches) < np.where(parents == winner, _DOUBT, 0)
         numbers = np.ones(is_water.size, int)
         numbers[~is_water] = 2 + np.unique(parents[~is_water], return_inverse=True)[1]
         return {
@@ -166,7 +167,7 @@ class WaterDetect(Detector):
             return numbers.take(bayes.predict(run["bayes"], _stack(table, names, self.model_["ranges"])))
         if "threshold" in run:
             return np.uint8(2) - (table[names[1]] >= run["threshold"])
-        return np.uint8(2) - (dryness(table.water_bands(), darkest(np.empty(0))) < 0)  # too few pixels to cluster
+        return np.uint8(2) - (dryness(table.water_bands(), conditions(np.empty(0))) < 0)  # too few pixels to cluster
 
     def _table(self, pixels: np.ndarray) -> "_Table":
         return _Table(dict(zip(self.bands, pixels, strict=True)), self.regularization)
@@ -224,7 +225,7 @@ def _means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _dryness_of(sample: _Table, labels: np.ndarray) -> np.ndarray:
     bands = sample.water_bands()
-    return dryness(np.array([_means(band, labels) for band in bands]), darkest(bands))
+    return dryness(np.array([_means(band, labels) for band in bands]), conditions(bands))
 
 
 def _inputs(names: Sequence[str]) -> list[str]:

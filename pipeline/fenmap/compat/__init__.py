@@ -1,6 +1,8 @@
 """WaterDetect's command line, translated to fenmap's engine and back to its folder layout."""
 
+import re
 from dataclasses import dataclass, field
+from glob import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from fenmap.preprocess.indices import bands_of, feature
 from fenmap.sources import Found, find
 from fenmap.sources.geotiff import describe, is_raster
 from fenmap.sources.items import Item, mask_asset
+from fenmap.sources.products import folder_of
 
 # Products are recognised by their content, so the name only settles the sensor of loose files.
 PRODUCTS = {
@@ -54,15 +57,17 @@ def waterdetect(
     settings = Settings(Path(config) if config else here if here.is_file() else None)
     runs, outcome = settings.runs(single), Outcome(notices=settings.notices)
     found = find(input, aoi=shp, sensor=PRODUCTS[product.upper()])
-    for item in found.items:
-        name = _scene_name(item, Path(input).resolve())
+    for item, name in zip(found.items, _scene_names(found.items, Path(input).resolve()), strict=True):
         folder = Path(out, Path(shp).stem if shp else "", name)
-        source = Found([_with_masks(item, settings, Path(input).resolve())], found.area).to_dict()
+        source = Found([_with_masks(item, settings)], found.area).to_dict()
         grid = _reference_grid(item, settings.general["reference_band"])
+        others = [] if any(folder.glob("*/*.zarr")) else folder.glob(f"{escape(name)}_*.tif")
+        masks = (folder / label / f"{label}_{kind}.tif" for label in runs for kind in ("water_mask", "clusters"))
+        for path in [*others, *(mask for mask in masks if mask.exists() and not any(mask.parent.glob("*.zarr")))]:
+            if not overwrite:
+                raise InputError(f"{path} already exists. Choose another folder, or pass --overwrite to replace it.")
         for label, options in runs.items():
             mask, store = folder / label / f"{label}_water_mask.tif", folder / label / f"{label}.zarr"
-            if mask.exists() and not store.exists() and not overwrite:
-                raise InputError(f"{mask} already exists. Choose another folder, or pass --overwrite to replace it.")
             summary = water(source, store, method="waterdetect", overwrite=overwrite, **grid, **options, **work)
             outcome.failures |= summary.failures
             (day,) = summary.dates.values()
@@ -80,19 +85,18 @@ def waterdetect(
     return outcome
 
 
-def _scene_folder(item: Item, top: Path) -> Path:
-    """The folder or archive directly in the input that holds a scene, or else the input itself."""
-    href = next(iter(item["assets"].values()))["href"]
-    parts = href.partition(f"{top}/")[2].replace("}", "").split("/")
-    return top / parts[0] if len(parts) > 1 and parts[0] != "GRANULE" else top
+def _scene_names(items: list[Item], top: Path) -> list[str]:
+    """The name of each scene's own folder or archive in the input, else its id."""
+    entries = [str(folder_of(item)).partition(f"{top}/")[2].split("/")[0] for item in items]
+    return [
+        re.sub(r"(\.SAFE)?(\.zip|\.tar|\.tar\.gz)?\}?$", "", entry)
+        if entry and entries.count(entry) == 1
+        else item["id"]
+        for entry, item in zip(entries, items, strict=True)
+    ]
 
 
-def _scene_name(item: Item, top: Path) -> str:
-    folder = _scene_folder(item, top)
-    return item["id"] if folder == top and item["id"] not in top.name else folder.name.partition(".")[0]
-
-
-def _with_masks(item: Item, settings: Settings, top: Path) -> Item:
+def _with_masks(item: Item, settings: Settings) -> Item:
     """The item, with the masks that the settings choose in place of fenmap's own."""
     assets = dict(item["assets"])
     if "MG2" in assets and settings.mask_rule("maja_clm") != {"bits": []}:
@@ -103,7 +107,7 @@ def _with_masks(item: Item, settings: Settings, top: Path) -> Item:
             assets[key] = asset | {"fenmap:mask": {"cloud": rule}}
     external = settings.sections["external_mask"]
     if external["external_mask"]:
-        folder, name = _scene_folder(item, top), external["mask_name"]
+        folder, name = folder_of(item), external["mask_name"]
         if not (files := sorted(path for path in folder.rglob("*") if name in path.name and is_raster(path.name))):
             raise InputError(f"external_mask is on, but {folder} has no raster with '{name}' in its name.")
         valid = external["mask_valid_value"]

@@ -4,7 +4,9 @@ import ast
 import configparser
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from fenmap.errors import InputError, unknown
 
@@ -19,6 +21,14 @@ _UNMADE = {
     "timeseries": ("plot_ts",),
 }  # fmt: skip
 _ONLY = {"clustering_method": "agglomerative", "classifier": "naive_bayes"}
+_NAME, _NUMBERS = Annotated[str, Field(pattern=r"^\w+$")], list[float | None] | float | None
+_NAMES = Annotated[list[_NAME], Field(min_length=1)]
+_LISTS: dict[str, Any] = {
+    "clustering_bands": Annotated[list[_NAMES], Field(min_length=1)] | _NAMES,
+    "clip_band": list[_NAME] | _NAME | None,
+    "clip_inf_value": _NUMBERS,
+    "clip_sup_value": _NUMBERS,
+}
 _SCORES = {"calinsk": "calinski-harabasz", "silhouette": "silhouette"}
 _SAME_MEANING = {
     "linkage": "linkage", "min_clusters": "min_clusters", "max_clusters": "max_clusters",
@@ -52,8 +62,8 @@ class Settings:
                 )
         elif key not in known:
             raise unknown(f"key in [{section}]", key, [*known, *_UNMADE.get(section, ())])
-        elif not _is_like(value, known[key]):
-            raise InputError(f"Cannot read {key} = {value}. It should look like {known[key]}.")
+        elif not _is_like(value, known[key], key):
+            raise InputError(f"Cannot read {key} = {value!r}. It should look like {known[key]}.")
         else:
             known[key] = value
 
@@ -67,8 +77,10 @@ class Settings:
         if given["score_index"] not in _SCORES:
             raise unknown("score_index", given["score_index"], _SCORES)
         bands, least, most = (_as_list(given[key]) for key in ("clip_band", "clip_inf_value", "clip_sup_value"))
-        if bands and not len(bands) == len(least) == len(most):
-            raise InputError("clip_band, clip_inf_value and clip_sup_value must be lists of the same length.")
+        if bands and not len(set(bands)) == len(bands) == len(least) == len(most):
+            raise InputError(
+                "clip_band, clip_inf_value and clip_sup_value must be lists of the same length, each band once."
+            )
         options = {ours: given[theirs] for theirs, ours in _SAME_MEANING.items()} | {
             "k_score": _SCORES[given["score_index"]],
             "clip": dict(zip(bands, zip(least, most, strict=False), strict=False)),
@@ -118,12 +130,17 @@ def _literal(text: str) -> Any:
     return configparser.ConfigParser.BOOLEAN_STATES.get(text.strip().lower(), text.strip())
 
 
-def _is_like(value: Any, default: Any) -> bool:
-    if isinstance(default, list):
-        return not (isinstance(value, str) and value.startswith("["))
-    if isinstance(default, str):
-        return isinstance(value, str)
-    return isinstance(value, int | float) or (value is None and default in (None, 255))
+def _is_like(value: Any, default: Any, key: str) -> bool:
+    if key in _LISTS:
+        try:
+            return TypeAdapter(_LISTS[key]).validate_python(value, strict=True) == value
+        except ValidationError:
+            return False
+    if key in ("mask_valid_value", "mask_invalid_value"):
+        return value is None or isinstance(value, int)
+    return isinstance(
+        value, int if isinstance(default, bool) else int | float if isinstance(default, float) else type(default)
+    )
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from pyproj.exceptions import CRSError
 from rasterio.features import rasterize
 
 from fenmap import area as areas
-from fenmap.cube.ground import pixel_metres
+from fenmap.cube.ground import pixel_frame, pixel_metres
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
 
@@ -81,10 +82,10 @@ def _is_tight(area: shapely.Geometry, region: shapely.Geometry) -> bool:
 
 
 def _read_crs(name: Any) -> CRS:
-    try:
-        return CRS(int(name) if str(name).isdigit() else name)
-    except CRSError:
-        raise InputError(f"Unknown CRS '{name}'. Give one such as EPSG:32644.") from None
+    with suppress(CRSError):
+        if (crs := CRS(int(name) if str(name).isdigit() else name)).projected or crs.geographic:
+            return crs
+    raise InputError(f"Unknown CRS '{name}', or not one for maps. Give one such as EPSG:32644.")
 
 
 def _default_crs(geoboxes: Counter[GeoBox], region: shapely.Geometry, resolution: float | None) -> CRS:
@@ -109,7 +110,7 @@ def _lattice(geoboxes: Counter[GeoBox], crs: CRS, resolution: float | None) -> G
         raise InputError(
             f"{crs} is in degrees: for {resolution:g} m give --resolution {resolution / _METRES_A_DEGREE:.2g}"
         )
-    metres = {geobox: pixel_metres(geobox) for geobox in geoboxes}
+    metres = {geobox: _longer_side(geobox) for geobox in geoboxes}
     coarsest = max(metres.values())
     for geobox, _ in geoboxes.most_common():
         same_size = metres[geobox] > 0.99 * coarsest if resolution is None else geobox.affine.a == resolution
@@ -118,6 +119,13 @@ def _lattice(geoboxes: Counter[GeoBox], crs: CRS, resolution: float | None) -> G
     unit = _METRES_A_DEGREE if crs.geographic else crs.proj.axis_info[0].unit_conversion_factor
     size = resolution or float(f"{coarsest / unit:.2g}")
     return GeoBox((1, 1), Affine.scale(size, -size), crs)
+
+
+def _longer_side(grid: GeoBox) -> float:
+    """Of a pixel, in metres. Pixels in degrees are narrow away from the equator."""
+    if grid.crs is None or not grid.crs.geographic:
+        return pixel_metres(grid)
+    return float(np.linalg.norm(pixel_frame(grid, grid.width / 2, grid.height / 2), axis=0).max())
 
 
 def coarser(grid: GeoBox, stride: int) -> GeoBox:

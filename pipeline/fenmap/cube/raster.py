@@ -103,6 +103,9 @@ class Raster:
         self, file: rasterio.DatasetReader, layers: tuple[int, ...], box: Window, out: np.ndarray
     ) -> np.ndarray:
         in_file = box.scaled(self.thinning, self.thinning) & Window.of(file.shape)
+        if layers == (0,):  # the file's own mask
+            out[0] = file.read_masks(1, out_shape=box.shape, window=in_file.ranges)
+            return out
         return file.read(layers, out=out, window=in_file.ranges)
 
     def _near_focus(self) -> Window | None:

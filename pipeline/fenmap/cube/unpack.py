@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from zlib import error as ZlibError
 
 from fenmap.cube.memory import Memory
 from fenmap.errors import ReadError
@@ -18,7 +17,7 @@ def seekable(href: str) -> tuple[str, object]:
         return href, None
     try:
         return _UNPACKED.get((href, member[0].stat().st_mtime_ns), lambda: _unpack(href, *member))
-    except (*ARCHIVE_ERRORS, ZlibError, KeyError, OSError) as error:
+    except (*ARCHIVE_ERRORS, KeyError, OSError) as error:
         raise ReadError(f"Cannot unpack {member[1]} from {member[0]}: {error}") from None
 
 

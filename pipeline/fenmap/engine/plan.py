@@ -20,7 +20,7 @@ from fenmap.cube.scene import Scene, digest, make_scenes
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.options import Preparation, for_layout, prepare
 from fenmap.preprocess.view import View
-from fenmap.sources import find, names
+from fenmap.sources import find, split_names
 from fenmap.sources.geotiff import describe, is_raster
 from fenmap.store.base import stored_grid
 from fenmap.store.schema import describe_grid
@@ -128,7 +128,7 @@ def plan_cube(
     layout = lay_out(make_scenes(found, requester_pays, dry_run), found.area, request, chunk, peek=not dry_run)
     stated = {key: query[key] for key in ("scale", "offset") if query.get(key) is not None}
     plan = CubePlan(layout, preparation if dry_run else for_layout(preparation, layout, requester_pays), stated)
-    if labels := names(query.get("bands")):
+    if labels := split_names(query.get("bands")):
         sensor = layout.scenes[0].sensor
         wanted = [band for label in labels if (band := find_band(label, sensor))]
         for band in set(wanted) - set(plan.bands):

@@ -72,7 +72,7 @@ def _check_output(objects: Objects, layout: Layout) -> None:
     if objects.path is None:
         return
     inside = f"{objects.path}/"
-    if any(inside in f"{band.href}/" for scene in layout.scenes for band in scene.bands.values()):
+    if any(inside in band.href.replace("}", "") + "/" for scene in layout.scenes for band in scene.bands.values()):
         raise InputError(f"{objects.path} holds the input. Give the store a name of its own, such as water.zarr.")
     if not (parent := next(path for path in objects.path.parents if path.exists())).is_dir():
         raise InputError(f"Cannot write to {objects.path}: {parent} is a file, not a folder.")
@@ -100,8 +100,8 @@ class _Run:
         if not scenes and self.store.attributes["complete"]:
             return 0
         resumed = [day for day in scenes if str(day) in self.store.dates]
-        self.store.attributes["area_pixels"] = round(self.layout.area_in_pixels.area, 3)
         self.store.begin(scenes)
+        self.store.attributes["area_pixels"] = round(self.layout.area_in_pixels.area, 3)
         for day in resumed:
             self.records[day] = self.store.records(day)
         left = {day: len(self._tiles(day)) for day in scenes}

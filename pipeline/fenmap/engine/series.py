@@ -105,7 +105,7 @@ def series(
         result.notes.append(f"Left out: {count(outlines.off_map, 'feature')} with no area on the map.")
     if maps.gaps:
         result.notes.append(f"The maps have gaps on {count(len(maps.gaps), 'date')}, which count as unobserved.")
-    what = f"{outlines.names.size:,} {'zones' if zones is not None else 'bodies'}"
+    what = count(outlines.names.size, "polygon" if zones is None else "zone")
     files = ", ".join(str(file) for file in (path, result.bodies, plots) if file)
     result.notes.append(f"{what}, {maps.days[0]} to {maps.days[-1]}, in {time.monotonic() - started:.1f} s: {files}")
     return result

@@ -10,7 +10,8 @@ from fenmap.kernel import kernel
 
 _STRIP = 1 << 18  # pixels: fits the cache, and threads seldom queue for the GIL
 _NO_DATA = np.uint8(Flag.NO_DATA)
-_HUGE = np.float32(1e30)  # float files mark gaps with NaN, infinity or the largest float
+# Gaps that no tag declares: NaN, the largest float or uint16, and what no surface is as dark as.
+_HUGE, _FULL, _DARKEST = np.float32(1e30), np.float32(65535), np.float32(-0.5)
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Coding:
     offset: float = 0.0
     nodata: float | None = None
     planck: tuple[float, float] | None = None
+    zero_is_gap: bool = False  # for green in files that may be padded: only fill is 0 there
 
 
 @dataclass
@@ -40,7 +42,8 @@ class Observation:
         flat = [counts.reshape(-1) for counts in self.counts]
         # The offset goes in as counts, so that the same scene with and without it gives the same bits.
         terms = [
-            (c.scale, round(c.offset / c.scale, 6), np.nan if c.nodata is None else c.nodata) for c in self.codings
+            (c.scale, round(c.offset / c.scale, 6), np.nan if c.nodata is None else c.nodata, c.zero_is_gap)
+            for c in self.codings
         ]
         for start in range(0, flags.size if flat else 0, _STRIP):
             strip = slice(start, start + _STRIP)
@@ -80,10 +83,14 @@ class Observation:
         return np.concatenate([np.empty((bands, 0), np.float32), *parts], axis=1)
 
 
-@kernel(*(f"({count}[::1], f4, f4, f4, f4[::1], u1[::1])" for count in ("u2", "i2", "f4")))
-def _decode(counts: np.ndarray, scale: float, shift: float, nodata: float, out: np.ndarray, flags: np.ndarray) -> None:
+@kernel(*(f"({count}[::1], f4, f4, f4, b1, f4[::1], u1[::1])" for count in ("u2", "i2", "f4")))
+def _decode(
+    counts: np.ndarray, scale: float, shift: float, nodata: float, zero_is_gap: bool, out: np.ndarray, flags: np.ndarray
+) -> None:
+    blank = np.float32(0) if zero_is_gap else _FULL
     for i in range(counts.size):
         count = np.float32(counts[i])
-        valid = (count != nodata) & (abs(count) < _HUGE)
-        out[i] = (count + shift) * scale if valid else np.float32(0)
+        value = (count + shift) * scale
+        valid = (count != nodata) & (count != blank) & (count != _FULL) & (value > _DARKEST) & (value < _HUGE)
+        out[i] = value if valid else np.float32(0)
         flags[i] = flags[i] if valid or flags[i] else _NO_DATA

@@ -33,13 +33,19 @@ def infer(counts: np.ndarray, dtype: str, sensor: str | None, name: str) -> Deci
     if not counts.size:
         return Decision(_USUAL_SCALE, 0.0, "pixels: none to go by")
     dark, bright = _dark_ends(counts), counts.max()
-    if dtype.endswith("int8") or (bright <= 255 and np.median(counts) > 0 and sensor != "msi"):
+    middle = np.median(counts, axis=1)
+    if dtype.endswith("int8") or (bright <= 255 and (sensor != "msi" or dtype.startswith("float"))):
         raise _not_reflectance(name, counts, "8-bit counts or percentages need their own --scale and --offset.")
     # Landsat writes zero reflectance as 5,000 (Level-1) or 7,273 (Level-2).
     if dark.min() > 4500 and sensor != "msi":
         raise _not_reflectance(name, counts, "For Landsat Collection 2 Level-2 give --scale 0.0000275 --offset -0.2.")
-    # Nothing darker than 1000 in any band, yet infrared that comes close to it: the offset of 2022.
-    if sensor in (None, "msi") and dark.min() >= 900 and dark[1:].min(initial=np.inf) < 1300:
+    if middle.max() > 15_000:
+        raise _not_reflectance(name, counts, "Give --scale: 0.00001526 if full reflectance is 65,535.")
+    # The offset of 2022: nothing much darker than 1000, in a scene with water or leaves that should be.
+    has_dark_ground = dark[1:].min(initial=np.inf) < 1300 or (
+        dark.min() >= 1000 and middle[1:2].sum() > 2.2 * middle[0]
+    )
+    if sensor in (None, "msi") and dark.min() >= 900 and has_dark_ground:
         return Decision(_USUAL_SCALE, _SENTINEL_OFFSET, "pixels: the darkest counts are near 1000")
     return Decision(_USUAL_SCALE, 0.0, "pixels: reflectance x 10,000")
 

@@ -19,7 +19,7 @@ from fenmap.cube.scene import Band, Mask, Scene
 from fenmap.cube.window import Window
 from fenmap.errors import ReadError
 from fenmap.flags import Flag
-from fenmap.masks import flag_table
+from fenmap.masks import DEFAULT_CLASSES, flag_table
 from fenmap.preprocess import radiometry, rayleigh
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.sources.items import OFFSET_IN_DOUBT
@@ -58,12 +58,12 @@ class SceneReader:
         raster = self._raster_for(mask, grid)
 
         def read(part: Window, overlapping: bool) -> np.ndarray:
-            return table.take(self._read(raster, (mask.layer,), part, overlapping).astype(np.uint16, copy=False))
+            values = self._read(raster, (mask.layer,), part, overlapping)
+            if values.dtype.kind == "f":
+                values = np.ceil(abs(np.nan_to_num(values))).clip(0, table.size - 1)  # what is not 0 stays so
+            return table.take(values.astype(np.uint16, copy=False))
 
-        with np.errstate(invalid="ignore"):
-            return flags_of(
-                nearest(read, raster.header.geobox, grid, window), 0 if "user" in mask.scheme else Flag.NO_DATA
-            )
+        return flags_of(nearest(read, raster.header.geobox, grid, window), 0 if "user" in mask.scheme else Flag.NO_DATA)
 
     def observe(self, bands: Sequence[str], grid: GeoBox, window: Window, flags: np.ndarray) -> Observation:
         if flags.all():
@@ -126,7 +126,7 @@ class SceneReader:
             decided = self._decision()
             keep_offset = offset is not None and self.scene.radiometry != OFFSET_IN_DOUBT
             scale, offset = scale or decided.scale, offset if keep_offset else decided.offset
-        return Coding(scale, offset or 0.0, self._nodata(name), band.planck)
+        return Coding(scale, offset or 0.0, self._nodata(name), band.planck, name == "green" and band.nodata is None)
 
     def describe_coding(self) -> dict[str, float | str]:
         """The leading band's scale and offset, and why, for the record."""
@@ -159,9 +159,11 @@ class SceneReader:
         quick, parts = replace(self, quick=True, keep=False), []
         for patch in patches:
             flags = np.zeros(patch.shape, np.uint8)
-            codings = [Coding(nodata=self._nodata(name)) for name in names]
+            for mask in self.scene.masks:  # an overcast scene is bright enough to pass for other counts
+                flags |= quick.flags(mask, DEFAULT_CLASSES, grid, patch)
+            codings = [Coding(1e-4, nodata=self._nodata(name)) for name in names]
             parts.append(Observation(flags, quick._counts(names, grid, patch, flags), codings).observed(len(names)))
-        counts = np.concatenate(parts, axis=1)
+        counts = np.concatenate(parts, axis=1) * 1e4  # scaled on the way, so that gaps are told as usual
         counts = counts[:, counts.any(axis=0)]
         if self.scene.radiometry == OFFSET_IN_DOUBT:
             return radiometry.settle_offset(counts)

@@ -76,8 +76,8 @@ def find(
         raise InputError(f"--scale must be above 0, not {scale}. Reflectance is count x scale + offset.")
     if offset is not None and not abs(offset) <= 1:
         raise InputError(f"--offset is in reflectance, not counts: for {offset:g} counts give {offset / 1e4:g}.")
-    hints = Hints(sensor and sensor_name(sensor), tuple(names(bands)), scale, offset)
-    query = _Query(names(collection), read_area(aoi), read_period(dates), hints)
+    hints = Hints(sensor and sensor_name(sensor), tuple(split_names(bands)), scale, offset)
+    query = _Query(split_names(collection), read_area(aoi), read_period(dates), hints)
     found = query.gather(source)
     found.area = query.area or found.area
     if len(found.items) > stac.MOST_SCENES:
@@ -87,7 +87,7 @@ def find(
     return found
 
 
-def names(listed: str | Iterable[str] | None) -> list[str]:
+def split_names(listed: str | Iterable[str] | None) -> list[str]:
     return [name.strip() for name in (listed.split(",") if isinstance(listed, str) else listed or [])]
 
 
@@ -108,22 +108,22 @@ class _Query:
     hints: Hints
 
     def gather(self, source: Any) -> Found:
-        if isinstance(source, str | PathLike):
-            return self._from_location(str(source))
-        if isinstance(source, list | tuple) and source and all(isinstance(s, str | PathLike) for s in source):
-            return self._from_locations([str(location) for location in source])
+        listed = [source] if isinstance(source, str | PathLike) else source
+        if isinstance(listed, list | tuple) and listed and all(isinstance(one, str | PathLike) for one in listed):
+            return self._from_locations([str(location) for location in listed])
         extra = source if isinstance(source, dict) else getattr(source, "extra_fields", {})
         return self._from_stac(stac.object_items(source), None, extra)
 
     def _from_locations(self, locations: list[str]) -> Found:
-        if len(locations) == 1:
-            return self._from_location(locations[0])
-        rasters = [geotiff.absolute(location) for location in locations if geotiff.is_raster(location)]
-        others = [self._from_location(location) for location in locations if not geotiff.is_raster(location)]
-        items = [*geotiff.geotiff_items(rasters, None, self.hints), *(i for found in others for i in found.items)]
-        return Found(items, catalog_file=next((found.catalog_file for found in others if found.catalog_file), None))
+        """Loose rasters are taken together, wherever they were named: they may be one scene's bands."""
+        rasters: list[str] = []
+        parts = [self._from_location(location, rasters) for location in locations]
+        loose = geotiff.geotiff_items(list(dict.fromkeys(rasters)), self.hints)
+        catalog_file = next((part.catalog_file for part in parts if part.catalog_file), None)
+        area = shapely.union_all([part.area for part in parts]) if all(part.area for part in parts) else None
+        return Found([*loose, *(item for part in parts for item in part.items)], area, catalog_file)
 
-    def _from_location(self, location: str) -> Found:
+    def _from_location(self, location: str, rasters: list[str]) -> Found:
         if location in built_in() and not Path(location).is_file():
             if self.area is None or self.period == Period():
                 raise InputError(f"{location} covers many years of the world. Give both --aoi and --dates.")
@@ -134,7 +134,8 @@ class _Query:
                 raise InputError(f"There is no file or folder '{location}'. {unknown('catalog', location, built_in())}")
             raise InputError(f"The source {location} does not exist. Check the path.")
         if geotiff.is_raster(location):
-            return Found(list(geotiff.geotiff_items([geotiff.absolute(location)], None, self.hints)))
+            rasters.append(geotiff.absolute(location))
+            return Found()
         if web.is_url(location):
             known = (catalog for catalog in built_in().values() if location.rstrip("/") == catalog.url)
             return self._from_document(location, next(known, None))
@@ -147,19 +148,20 @@ class _Query:
         if products.is_metadata(path.name):
             beside = products.product_items(path.parent)
             return Found([item for item in beside if path.name.startswith(item["id"])] or beside)
-        return self._from_folder(path.resolve()) if path.is_dir() else self._from_document(str(path), None)
+        return self._from_folder(path.resolve(), rasters) if path.is_dir() else self._from_document(str(path), None)
 
-    def _from_folder(self, folder: Path) -> Found:
-        if items := products.product_items(folder):
-            return Found(items)
-        for name in _STAC_FILES:
+    def _from_folder(self, folder: Path, rasters: list[str]) -> Found:
+        items = products.product_items(folder)
+        for name in [] if items else _STAC_FILES:
             if (folder / name).is_file():
                 return self._from_document(str(folder / name), None)
-        files = sorted(str(path) for path in folder.rglob("[!.]*") if geotiff.is_raster(path.name))
-        return Found(list(geotiff.geotiff_items(files, folder, self.hints)))
+        taken = {products.folder_of(item) for item in items}
+        files = (path for path in sorted(folder.rglob("[!.]*")) if geotiff.is_raster(path.name))
+        rasters += [str(path) for path in files if taken.isdisjoint(path.parents)]
+        return Found(items)
 
     def _from_catalog(self, catalog: Catalog, home: Path) -> Found:
-        found = Found(list(geotiff.folder_items(catalog, home, self.hints)))
+        found = Found(geotiff.folder_items(catalog, home, self.hints))
         if catalog.url:
             location = catalog.url if web.is_url(catalog.url) else str(home / catalog.url)
             found.items += self._from_document(location, catalog).items

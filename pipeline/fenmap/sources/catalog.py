@@ -42,7 +42,7 @@ class Collection(_Strict):
     sensor: str | None = None
     level: Literal["surface", "toa"] = "surface"
     scale: float | None = Field(default=None, gt=0)
-    offset: float | None = None
+    offset: float | None = Field(default=None, ge=-1, le=1)  # in reflectance, not counts
     nodata: float | None = None
     thermal: tuple[float, float] | None = None  # scale and offset of lwir, to kelvin
     alternate: str | None = None  # read each asset's `alternate.<name>.href`
@@ -65,6 +65,8 @@ class Collection(_Strict):
                 raise unknown("mask scheme", scheme, SCHEMES)
             for name in set() if isinstance(scheme, str) else scheme.keys() - CLASSES:
                 raise unknown("mask class", name, CLASSES)
+            if not isinstance(scheme, str) and Rule() in scheme.values():
+                raise InputError("A class needs values, bits, all_bits, above or other_than.")
         return masks
 
     @field_validator("sensor")

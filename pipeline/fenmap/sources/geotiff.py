@@ -3,21 +3,24 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date, timedelta
 from glob import glob
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import rasterio
+import shapely
 from odc.geo.geobox import GeoBox
+from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from shapely.geometry import shape
 
-from fenmap.bands import BANDS, NUMBERS, band_number, find_band, find_sensor
+from fenmap.bands import BANDS, NUMBERS, band_number, find_band
 from fenmap.errors import InputError, unknown
+from fenmap.sources import names
 from fenmap.sources.catalog import Catalog, Collection
-from fenmap.sources.harmonise import MASK_NAMES, harmonise
-from fenmap.sources.items import UNDATED, Hints, Item, local_item
+from fenmap.sources.harmonise import harmonise
+from fenmap.sources.items import UNDATED, Hints, Item, local_item, mask_asset
+from fenmap.sources.names import MASK_NAMES
 
 SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt")
 _SKIP = ("", "-", "_", "skip")
@@ -31,12 +34,18 @@ _ORDERS = {
 }
 
 
-@dataclass(frozen=True)
-class Layer:
-    href: str
-    index: int
-    label: str
+class Description(NamedTuple):
     geobox: GeoBox
+    labels: list[str]
+    tags: dict[str, str]
+    has_mask: bool  # an internal mask or an alpha band
+
+
+class Layer(NamedTuple):
+    href: str
+    number: int
+    label: str
+    file: Description
 
 
 def is_raster(location: str) -> bool:
@@ -48,91 +57,89 @@ def absolute(location: str) -> str:
     return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
-def describe(href: str) -> tuple[GeoBox, list[str], dict[str, str]]:
-    """A raster file's grid, layer names and tags."""
+def describe(href: str) -> Description:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), rasterio.open(href) as file:
-            if file.crs is None:
+            if file.crs is None or not (file.crs.is_projected or file.crs.is_geographic):
                 raise InputError(
-                    f"{href} has no CRS, so its pixels cannot be placed. Georeference it, "
+                    f"{href} has no CRS on the Earth, so its pixels cannot be placed. Georeference it, "
                     "or pass its arrays to fenmap.detect_water in Python."
                 )
-            return (
-                GeoBox(file.shape, file.transform, file.crs),
+            labels, has_mask = (
                 [name or "" for name in file.descriptions],
-                file.tags(),
+                MaskFlags.per_dataset in file.mask_flag_enums[0],
             )
+            return Description(GeoBox(file.shape, file.transform, file.crs), labels, file.tags(), has_mask)
     except RasterioIOError as error:
         raise InputError(f"Cannot open {href} as a raster: {error}") from None
 
 
-def geotiff_items(paths: list[str], root: Path | None, hints: Hints) -> Iterator[Item]:
+def geotiff_items(hrefs: list[str], hints: Hints) -> list[Item]:
     """A scene for each stack, and for each set of files whose names differ only in the band."""
-    sets: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    described: dict[str, tuple[GeoBox, list[str], dict[str, str]]] = {}
-    damage: dict[str, InputError] = {}
-    for path in paths:
-        name = _name(path, root)
-        rest, label = _split_label(name.stem)
+    scenes: dict[PurePath, list[Layer]] = defaultdict(list)
+    damaged: list[tuple[PurePath, str, str, InputError]] = []
+    for position, href in enumerate(hrefs):
+        path = PurePath(href.partition("?")[0])
+        if len(hrefs) > 1 and names.is_extra(path):
+            continue
+        scene, label = names.split_band(path)
         try:
-            geobox, labels, tags = described[path] = describe(path)
+            file = describe(href)
         except InputError as error:
-            # A damaged band file is met again when mapping, and then spoils only its own scene.
             if not label:
                 raise
-            damage[path], labels = error, [label]
-        if label and len(labels) == 1:
-            sets[str(name.parent / rest)].append((path, label))
-        elif len(labels) == 1 and root is None and len(paths) == len(hints.bands) > 1:
-            sets[str(name.parent)].append((path, hints.bands[paths.index(path)]))
-        elif len(labels) > 1 or len(paths) == 1:
-            labels = _stack_labels(path, labels, hints)
-            layers = [Layer(path, index, label, geobox) for index, label in enumerate(labels, 1)]
-            yield _item(str(name.with_suffix("")), layers, tags, hints)
-    for scene, files in sets.items():
-        if not (sound := next((described[path] for path, _ in files if path in described), None)):
-            raise damage[files[0][0]]
-        layers = [Layer(path, 1, label, described.get(path, sound)[0]) for path, label in files]
-        if any(layer.label.lower() not in MASK_NAMES for layer in layers):
-            yield _item(scene, layers, sound[2], hints)
+            damaged.append((scene, href, label, error))
+            continue
+        if len(file.labels) > 1 or (len(hrefs) == 1 and not label):
+            labels = enumerate(_stack_labels(href, file.labels, hints), 1)
+            scenes[path.with_suffix("")] += [Layer(href, number, name, file) for number, name in labels]
+        elif label:
+            scenes[scene].append(Layer(href, 1, label, file))
+        elif len(hrefs) == len(hints.bands):
+            scenes[path.parent].append(Layer(href, 1, hints.bands[position], file))
+    # A damaged band file is met again when mapping, and then spoils only its own scene.
+    for scene, href, label, cause in damaged:
+        if scene not in scenes:
+            raise cause
+        scenes[scene].append(Layer(href, 1, label, scenes[scene][0].file))
+    ids = names.scene_ids(
+        s for s, layers in scenes.items() if any(one.label.lower() not in MASK_NAMES for one in layers)
+    )
+    return _told_apart([_item(name, scene, scenes[scene], hints) for scene, name in ids.items()])
 
 
-def folder_items(catalog: Catalog, home: Path, hints: Hints) -> Iterator[Item]:
+def _told_apart(items: list[Item]) -> list[Item]:
+    """Undated scenes may be the tiles of one mosaic, but not two looks at one place."""
+    undated = [item for item in items if item["properties"]["datetime"] == UNDATED]
+    outlines = [shape(item["geometry"]) for item in undated]
+    for a, b in shapely.STRtree(outlines).query(outlines, "intersects").T if undated else []:
+        if a != b and (outlines[a] & outlines[b]).area > outlines[a].area / 2:
+            raise InputError(
+                f"{undated[a]['id']} and {undated[b]['id']} cover the same ground and have no date, so one would "
+                "hide the other. Put the date in their names, as in 2024-03-01, or map them one at a time."
+            )
+    return items
+
+
+def folder_items(catalog: Catalog, home: Path, hints: Hints) -> list[Item]:
     """The scenes of a catalog file's `folders`. Asset keys are file names without their ending."""
+    items = []
     for name, collection in catalog.collections.items():
-        for match in sorted(glob(collection.folders or "", root_dir=home)):  # noqa: PTH207  (it may be absolute)
-            folder = home / match
-            files = {path.stem: str(path) for path in folder.glob("*") if is_raster(path.name)}
-            if files:
-                yield harmonise(_folder_item(name, collection, folder, files), catalog, hints)
+        matches = glob(collection.folders or "", root_dir=home)  # noqa: PTH207  (the pattern may be absolute)
+        for folder, scene in names.scene_ids(home / match for match in sorted(matches)).items():
+            if files := {path.stem: str(path) for path in Path(folder).glob("*") if is_raster(path.name)}:
+                items.append(harmonise(_folder_item(name, scene, collection, folder, files), catalog, hints))
+    return _told_apart(items)
 
 
-def _folder_item(name: str, collection: Collection, folder: Path, files: dict[str, str]) -> Item:
+def _folder_item(name: str, scene: str, collection: Collection, folder: PurePath, files: dict[str, str]) -> Item:
     for key in collection.masks.keys() - files.keys():
         raise InputError(f"{folder} has no mask file '{key}'. It has: {', '.join(files)}.")
     keys = list(collection.asset_keys(files).values()) or list(files)
-    geobox, _, tags = min((describe(files[key]) for key in keys), key=lambda about: _pixel_area(about[0]))
-    moment = _moment(folder.name, tags, str(folder))
+    file = min((describe(files[key]) for key in keys), key=_pixel_area)
     assets = {key: {"href": href} for key, href in files.items()}
-    return local_item(f"{name}_{folder.name}", geobox, {"datetime": moment}, assets) | {"collection": name}
-
-
-def _name(path: str, root: Path | None) -> Path:
-    """The part of a path that names a scene: enough to be unique, but the same if the data moves."""
-    file = Path(path.partition("?")[0])
-    return file.relative_to(root.parent) if root else Path(file.parent.name, file.name)
-
-
-def _split_label(stem: str) -> tuple[str, str | None]:
-    """'T18SVG_B03_10m' -> ('T18SVG', 'B03')."""
-    stem = re.sub(r"_[126]0m$", "", stem)
-    tokens = list(re.finditer(r"[A-Za-z0-9]+", stem))
-    for width in (2, 1):
-        for first, last in reversed(list(zip(tokens, tokens[width - 1 :], strict=False))):
-            label = stem[first.start() : last.end()]
-            if band_number(label) or find_band(label) or label.lower() in MASK_NAMES:
-                return (stem[: first.start()] + stem[last.end() :]).strip("_-. "), label
-    return stem, None
+    properties = {"datetime": _moment(folder, file)}
+    return local_item(f"{name}_{scene}", file.geobox, properties, assets) | {"collection": name}
 
 
 def _stack_labels(path: str, labels: list[str], hints: Hints) -> list[str]:
@@ -141,7 +148,9 @@ def _stack_labels(path: str, labels: list[str], hints: Hints) -> list[str]:
             if not (label in _SKIP or band_number(label) or find_band(label) or label.lower() in MASK_NAMES):
                 raise unknown("band", label, [*BANDS, *MASK_NAMES, "skip"])
         return list(hints.bands)
-    named = any(find_band(label) or band_number(label) for label in labels)
+    # Some programs call the layers Band_1, Band_2 and so on, whatever they hold.
+    only_counted = all(re.fullmatch(rf"band\W?_?0?{n}", label.lower()) for n, label in enumerate(labels, 1))
+    named = not only_counted and any(find_band(label) or band_number(label) for label in labels)
     if hints.bands and not named:
         raise InputError(
             f"{path} has {len(labels)} layers but --bands names {len(hints.bands)}. "
@@ -155,52 +164,28 @@ def _stack_labels(path: str, labels: list[str], hints: Hints) -> list[str]:
     )
 
 
-def _item(name: str, layers: list[Layer], tags: dict[str, str], hints: Hints) -> Item:
-    sensor = hints.sensor or _sensor(name, [layer.label for layer in layers])
+def _item(name: str, scene: PurePath, layers: list[Layer], hints: Hints) -> Item:
+    sensor = hints.sensor or names.guess_sensor(scene, [layer.label for layer in layers])
     if sensor is None and not any(find_band(layer.label) for layer in layers):
         raise InputError(
             f"The bands of {name} are numbered, and numbers differ between sensors. "
             "Say which it is, as in --sensor landsat-8 or --sensor sentinel-2."
         )
     assets: Item = {}
-    layers = sorted(layers, key=lambda layer: _pixel_area(layer.geobox))
+    layers = sorted(layers, key=lambda layer: _pixel_area(layer.file))
     for layer in layers:
-        assets.setdefault(layer.label, {"href": layer.href, "fenmap:band": layer.index})
-    geobox = next((layer for layer in layers if find_band(layer.label, sensor)), layers[0]).geobox
-    folder, _, stem = name.rpartition("/")
-    # A Landsat product name says how its counts are scaled, so it has to lead the id.
-    scene = stem if re.match(r"L[CTEO]0\d_L\d", stem) or not folder else name.replace("/", "_")
-    item = local_item(scene, geobox, {"datetime": _moment(stem, tags, folder), "platform": sensor}, assets)
-    return harmonise(item, None, hints)
+        assets.setdefault(layer.label, {"href": layer.href, "fenmap:band": layer.number})
+    first = next((layer for layer in layers if find_band(layer.label, sensor)), layers[0])
+    properties = {"datetime": _moment(scene, first.file), "platform": sensor}
+    item = harmonise(local_item(name, first.file.geobox, properties, assets), None, hints)
+    if first.file.has_mask:
+        item["assets"]["valid"] = mask_asset(first.href, {"nodata": {"values": [0]}}, **{"fenmap:band": 0})
+    return item
 
 
-def _sensor(name: str, labels: list[str]) -> str | None:
-    words = re.findall(r"(?:sentinel|landsat)[-_]?\d|[a-z0-9]+", name.lower().replace("hls.l30", "oli"))
-    # "L1" and "L2" are levels, and "S2" can be SWIR 2: only longer words are trusted.
-    named = next((sensor for word in reversed(words) if len(word) > 2 and (sensor := find_sensor(word))), None)
-    numbers = {band_number(label) for label in labels}
-    padded = any(re.fullmatch(r"B0\d", label, re.IGNORECASE) for label in labels)
-    return "msi" if numbers & {"8a", "12"} or (named is None and padded and "8" in numbers) else named
+def _moment(scene: PurePath, file: Description) -> str:
+    return f"{day}T00:00:00Z" if (day := names.find_day(scene, file.tags)) else UNDATED
 
 
-def _moment(name: str, tags: dict[str, str], folder: str) -> str:
-    """The date in a name, a tag or the nearest folder. TIFFTAG_DATETIME is when the file was saved."""
-    stated = [value for key, value in tags.items() if re.search(r"^date|acqui|sensing", key, re.IGNORECASE)]
-    for text in (name, *stated, *reversed(Path(folder).parts[-2:])):
-        if day := _find_date(text):
-            return f"{day}T00:00:00Z"
-    return UNDATED
-
-
-def _find_date(text: str) -> date | None:
-    for year, _, month, day in re.findall(r"(?<!\d)(19[89]\d|20\d\d)([-_.]?)([01]\d)\2([0-3]\d)(?!\d)", text):
-        try:
-            return date(int(year), int(month), int(day))
-        except ValueError:
-            continue
-    ordinal = re.search(r"(?<!\d)(20\d\d)([0-3]\d\d)T\d{6}", text)  # as in HLS file names
-    return date(int(ordinal[1]), 1, 1) + timedelta(int(ordinal[2]) - 1) if ordinal else None
-
-
-def _pixel_area(geobox: GeoBox) -> float:
-    return abs(geobox.affine.determinant)
+def _pixel_area(file: Description) -> float:
+    return abs(file.geobox.affine.determinant)

@@ -22,10 +22,10 @@ from fenmap.sources.items import (
     mask_asset,
     outline_fields,
 )
+from fenmap.sources.names import MASK_NAMES
 
 S2_SCALE, S2_OFFSET = 1e-4, -0.1
 LANDSAT_SURFACE, LANDSAT_THERMAL = (2.75e-5, -0.2), (0.00341802, 149.0)
-MASK_NAMES = {"scl": "scl", "qa_pixel": "qa_pixel", "pixel_qa": "pixel_qa", "fmask": "hls_fmask"}
 _GRID_FIELDS = ("proj:code", "proj:epsg", "proj:wkt2", "proj:shape", "proj:transform")
 
 

@@ -39,9 +39,10 @@ class Store:
         names = set() if is_file else set(objects.names())
         if not is_file and not names:
             return None
+        if not (names & _ROOT_KEYS or where.rstrip("/").endswith(".zarr")):
+            what = "a file" if is_file else "a folder of other files"
+            raise InputError(f"{where} is {what}, which even --overwrite leaves alone. Choose another output.")
         if overwrite:
-            if not (is_file or names & _ROOT_KEYS or where.rstrip("/").endswith(".zarr")):
-                raise InputError(f"{where} is a folder of other files, not a Zarr store. Give the store its own name.")
             return None
         attributes = root_attributes(objects)
         if attributes.get("fenmap_store") != cls.kind:

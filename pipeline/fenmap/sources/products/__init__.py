@@ -1,5 +1,6 @@
 """Downloaded products, unpacked or in archives, found by what they hold."""
 
+import os
 from pathlib import Path
 
 from fenmap.errors import InputError
@@ -7,7 +8,7 @@ from fenmap.sources.items import Item
 from fenmap.sources.products import landsat, safe, theia
 from fenmap.sources.products.bundle import Bundle, is_archive
 
-__all__ = ["is_archive", "is_metadata", "product_items"]
+__all__ = ["folder_of", "is_archive", "is_metadata", "product_items"]
 
 
 def product_items(path: Path) -> list[Item]:
@@ -18,6 +19,12 @@ def product_items(path: Path) -> list[Item]:
     if not items and not path.is_dir():
         raise InputError(f"{path} holds no Landsat, Sentinel-2 SAFE or THEIA product. Unpack it to map loose GeoTIFFs.")
     return items
+
+
+def folder_of(item: Item) -> Path:
+    """The folder, or the folder in an archive, that holds all of a product."""
+    files = os.path.commonpath([Path(asset["href"]).parent for asset in item["assets"].values()])
+    return Path(files.partition("/GRANULE/")[0])
 
 
 def is_metadata(name: str) -> bool:

@@ -4,10 +4,12 @@ import os
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from gzip import GzipFile
 from pathlib import Path, PurePosixPath
 from typing import IO
 from xml.etree import ElementTree
@@ -18,7 +20,7 @@ from fenmap.errors import InputError
 from fenmap.sources.geotiff import describe
 
 _IN_ARCHIVE = re.compile(r"/vsi(?:zip|tar)/\{(.+)\}/(.+)")
-ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, EOFError)
+ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def is_archive(name: str) -> bool:
@@ -45,8 +47,11 @@ class Bundle:
     def read(self, name: str) -> bytes:
         if self.path.is_dir():
             return (self.path / name).read_bytes()
-        with open_member(self.path, name) as file:
-            return file.read()
+        try:
+            with open_member(self.path, name) as file:
+                return file.read()
+        except ARCHIVE_ERRORS as error:
+            raise InputError(f"{self.path} is damaged at {name}: {error}. Download it again.") from None
 
     def xml(self, name: str) -> ElementTree.Element:
         try:
@@ -72,6 +77,8 @@ def _members(archive: Path, _version: int) -> list[str]:
             with zipfile.ZipFile(archive) as zipped:
                 return zipped.namelist()
         with tarfile.open(archive) as tar:
+            if (is_gzip := isinstance(tar.fileobj, GzipFile)) == (archive.suffix.lower() == ".tar"):
+                raise InputError(f"{archive} has the wrong ending. Rename it to end in .tar{'.gz' * is_gzip}.")
             return [member.name.removeprefix("./") for member in tar if member.isfile()]
     except ARCHIVE_ERRORS as error:
         raise InputError(f"{archive} is damaged or incomplete: {error}. Download it again.") from None

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import PurePosixPath
 from typing import Any
@@ -44,7 +45,8 @@ def _pairs(bundle: Bundle, name: str) -> list[tuple[str, str]]:
     if name.lower().endswith(".txt"):
         return re.findall(r'(\w+) *= *"?([^"\r\n]*)', bundle.read(name).decode("latin-1"))
     pairs: list[tuple[str, str]] = []
-    json.loads(bundle.read(name), object_pairs_hook=pairs.extend)
+    with suppress(ValueError):  # what a damaged file lacks is named when it is asked for
+        json.loads(bundle.read(name), object_pairs_hook=pairs.extend)
     return pairs
 
 
