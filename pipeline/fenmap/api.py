@@ -4,9 +4,10 @@ import time
 from os import PathLike
 from typing import Any, Literal
 
+from fenmap.engine.estimate import Estimate, estimate
 from fenmap.engine.plan import CUBE_OPTIONS, WaterPlan, plan_cube, plan_water
 from fenmap.engine.run import Output, run_water
-from fenmap.engine.summary import Summary, count, describe_grid
+from fenmap.engine.summary import Summary
 
 
 def water(
@@ -27,19 +28,9 @@ def water(
     return run_water(_plan(source, method, seed, options), destination, started)
 
 
-def dry_run(source: Any, *, method: str = "cluster", seed: int = 0, **options: Any) -> str:
-    """What `water` would do, without reading a pixel."""
-    plan = _plan(source, method, seed, options | {"dry_run": True})
-    layout, dates = plan.cube.layout, plan.cube.layout.dates
-    tiles = sum(len(layout.tiles(day)) for day in layout.days)
-    return "\n".join(
-        [
-            f"scenes  {len(layout.scenes):,} on {count(len(dates), 'date')}, {dates[0]} to {dates[-1]}",
-            f"grid    {describe_grid(layout.grid)}",
-            f"tiles   {tiles:,} of {layout.chunk} x {layout.chunk} pixels",
-            f"method  {plan.method} on {', '.join(plan.detector_for(layout.scenes[0]).bands)}",
-        ]
-    )
+def dry_run(source: Any, *, method: str = "cluster", seed: int = 0, **options: Any) -> Estimate:
+    """What `water` would do and cost, without reading a pixel."""
+    return estimate(_plan(source, method, seed, options | {"dry_run": True}))
 
 
 def _plan(source: Any, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:

@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -15,11 +15,12 @@ from benchmarks import inputs
 from fenmap.engine.plan import plan_cube, plan_water
 from fenmap.engine.run import scene_work
 from support import scenes
-from support.servers import file_server, requests_to
+from support.servers import file_server, requests_to, serving
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 OUT = inputs.HOME / "out.zarr"
 FENMAP = [sys.executable, "-m", "fenmap"]
+LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 YARDSTICK = [sys.executable, Path(__file__).with_name("yardsticks.py")]
 
 
@@ -144,6 +145,48 @@ def series():
     compare("Series of 100,000 polygons, or of the bodies found", ponds_50=command(50, *ponds), **commands)
 
 
+def plan():
+    year, decade = (inputs.country() / f"{years}.json" for years in (1, 10))
+    load = [sys.executable, "-c", f"import fenmap; fenmap.load({str(year)!r})"]
+    compare("Planning Sri Lanka", year=water(year, "--dry-run"), decade=water(decade, "--dry-run"), load_year=load)
+
+
+def scale():
+    """On a cluster that is already up, so that only the work is timed."""
+    from distributed import Client
+
+    four, long = inputs.sentinel_cogs() / "4.json", inputs.long_run() / "items.json"
+    print("\nOn worker processes of one thread")
+    with (
+        serving(sys.executable, "-m", "dask", "scheduler", "--port", "{port}", *LOOPBACK) as url,
+        Client(address := url.replace("http", "tcp")) as client,
+        ExitStack() as workers,
+    ):
+        for count, source, options in ((1, four, {}), (2, four, {}), (2, long, {}), (2, four, {"chunk": 256})):
+            if count > len(client.nthreads()):
+                command = "worker", address, "--worker-port", "{port}", "--nthreads", "1", "--no-nanny", *LOOPBACK
+                workers.enter_context(serving(sys.executable, "-m", "dask", *command))
+                client.wait_for_workers(count)
+                fenmap.water(inputs.sentinel_cogs() / "1.json", OUT, overwrite=True, progress=False)
+            scheduler, tasks = client.run_on_scheduler(time.process_time), finished_tasks(client)
+            own, summary = time.process_time(), fenmap.water(source, OUT, overwrite=True, progress=False, **options)
+            scheduler, tasks = client.run_on_scheduler(time.process_time) - scheduler, finished_tasks(client) - tasks
+            scenes_run = sum(len(day["scenes"]) for day in summary.dates.values())
+            peak = max(client.run(lambda: __import__("resource").getrusage(0).ru_maxrss).values()) / 2**20
+            print(
+                f"  {count} workers, {scenes_run} scenes: {summary.seconds / scenes_run:.2f} s a scene, "
+                f"worker peak {peak:.2f} GiB, {tasks} tasks, a task {1000 * scheduler / tasks:.1f} ms of scheduler "
+                f"and {1000 * (time.process_time() - own) / tasks:.1f} ms of client"
+            )
+        logs = [*client.get_scheduler_logs(), *(line for log in client.get_worker_logs().values() for line in log)]
+        print("  Dask warnings:", [text for level, text in logs if level != "INFO"])
+    compare("On this machine's threads", four=water(four), forty_four=water(long))
+
+
+def finished_tasks(client):
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
 def fit():
     plan = plan_water(plan_cube(inputs.sentinel_cogs() / "4.json"), "cluster", 0, {})
     seconds = []
@@ -155,7 +198,8 @@ def fit():
 
 
 CASES = {
-    case.__name__: case for case in (startup, scene, mosaic, reprojected, products, http, lake, summarize, series, fit)
+    case.__name__: case
+    for case in (startup, scene, mosaic, reprojected, products, http, lake, summarize, series, plan, scale, fit)
 }
 
 if __name__ == "__main__":

@@ -12,8 +12,10 @@ import xarray as xr
 from affine import Affine
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
+from rasterio.warp import transform_bounds
 
 import fenmap
+from fenmap.bands import BANDS
 from support import INLAND, ROOT, products, scenes
 
 HOME = ROOT / "build" / "bench"
@@ -132,6 +134,51 @@ def water_maps(folder):
     x, y = np.random.default_rng(0).uniform(0, size * 10, (2, 100_000))
     ponds = shapely.buffer(shapely.points(INLAND[0] + x, INLAND[1] - y), 45, quad_segs=4)
     geopandas.GeoDataFrame(geometry=ponds, crs=32618).to_file(folder / "ponds.gpkg")
+
+
+@kept
+def country(folder):
+    """Items only, with all their bands: 15 tiles over Sri Lanka every five days, for one year and for ten."""
+    template = json.loads((sentinel_cogs() / "1.json").read_text())["features"][0]
+    bands = [*BANDS[:-1], "scl"]
+    items = []
+    for day, row, column in np.ndindex(730, 5, 3):
+        west, north = 300_000 + column * 100_020, 1_100_040 - row * 100_020
+        w, s, e, n = transform_bounds(32644, 4326, west, north - 109_800, west + 109_800, north)
+        asset = template["assets"]["green"] | {"proj:transform": [10, 0, west, 0, -10, north]}
+        when = np.datetime64("2016-01-01") + 5 * day
+        items.append(
+            template
+            | {
+                "id": f"{when}-{row}{column}",
+                "bbox": [w, s, e, n],
+                "geometry": shapely.box(w, s, e, n).__geo_interface__,
+            }
+            | {"properties": template["properties"] | {"datetime": f"{when}T05:00:00Z", "proj:epsg": 32644}}
+            | {
+                "assets": {
+                    band: asset | {"href": f"http://127.0.0.1:9/{when}/{row}{column}/{band}.tif"} for band in bands
+                }
+            }
+        )
+    for years in (1, 10):
+        scenes.write_items(folder / f"{years}.json", *items[: 1095 * years])
+
+
+@kept
+def long_run(folder):
+    """44 scenes, or 5.3 gigapixels, that share the files of four."""
+    items = json.loads((sentinel_cogs() / "4.json").read_text())["features"]
+    dated = [
+        item
+        | {
+            "id": f"{year}-{item['id']}",
+            "properties": item["properties"] | {"datetime": f"{year}{item['properties']['datetime'][4:]}"},
+        }
+        for year in range(2014, 2025)
+        for item in items
+    ]
+    scenes.write_items(folder / "items.json", *dated)
 
 
 def files_of(items):

@@ -162,9 +162,9 @@ def test_a_run_cut_off_after_any_write_resumes_to_the_same_store(season, tmp_pat
                 break
             except OSError:
                 pass
-        if allowed and (out / "zarr.json").exists():
-            assert '"complete": true' not in (out / "zarr.json").read_text().partition('"dates"')[0]
         done = len(list(out.glob("records/tiles/*/*.json")))
+        if allowed and done < 16 and (out / "zarr.json").exists():
+            assert not fenmap.status(out).complete
         assert fenmap.water(season, out, chunk=32, progress=False).tiles_written == 16 - done
         assert stored(out).identical(expected)
     assert allowed > 40

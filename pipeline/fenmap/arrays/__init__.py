@@ -9,7 +9,9 @@ from fenmap.arrays import foreign, lazy, saving
 from fenmap.classifiers import make_detector
 from fenmap.engine.plan import plan_cube, plan_water
 from fenmap.engine.run import Output, run_water
+from fenmap.engine.shipping import ship
 from fenmap.engine.summary import Summary
+from fenmap.engine.workers import current_client
 from fenmap.errors import InputError
 
 
@@ -21,6 +23,8 @@ def load(source: Any, **options: Any) -> xr.Dataset:
         **options: Those of `search`; `crs`, `resolution`, `like` and `chunk` for the grid; and the
             masks and corrections of `fenmap water`, spelled with underscores.
     """
+    if client := current_client():
+        ship(client)  # so that .compute() works on a cluster without fenmap
     return lazy.cube_of(plan_cube(source, **options))
 
 
@@ -37,6 +41,8 @@ def detect_water(cube: Any, method: str = "cluster", *, seed: int = 0, **options
         raise InputError('detect_water needs a Dataset with a variable for each band. Try .to_dataset("band").')
     if not isinstance(cube, xr.Dataset):
         cube = load(cube)
+    if client := current_client():
+        ship(client)
     if plan := lazy.plan_of_cube(cube):
         return lazy.water_of(plan_water(plan, method, seed, options))
     return foreign.detect(cube, make_detector(method, **options), seed)

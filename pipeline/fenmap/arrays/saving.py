@@ -17,11 +17,12 @@ from fenmap.cube.window import Window
 from fenmap.engine.run import Output
 from fenmap.engine.summary import Summary, day_totals, progress_bar
 from fenmap.engine.tally import tally
-from fenmap.engine.workers import connect
+from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED, WATER, Flag
 from fenmap.sources.items import UNDATED
-from fenmap.store.base import Record, check_visible
+from fenmap.store.base import Record
+from fenmap.store.lease import leased
 from fenmap.store.objects import Objects
 from fenmap.store.schema import describe_grid
 from fenmap.store.water import DayWriter, WaterStore
@@ -36,26 +37,27 @@ def save(water: xr.DataArray, output: Output) -> Summary:
     layers = {"water": water.data} | ({"clusters": water.clusters.data} if "clusters" in water.coords else {})
     arrays = {name: da.asarray(data if data.ndim == 3 else data[None]) for name, data in layers.items()}
     # The array's Dask name stands for everything that made it.
-    settings = {"array": dask.base.tokenize(arrays, days), "grid": describe_grid(grid)}
+    settings = {"array": dask.base.tokenize(arrays, days, describe_grid(grid))}
 
     objects = target = Objects.at(output.location)
-    store = WaterStore.find(objects, output.overwrite)
-    if store:
-        store.check_settings(settings)
-    else:
-        # The array may still be reading the store it replaces, so that one goes only at the end.
-        if target.path and target.path.is_dir() and target.names():
-            objects = Objects.at(f"{target.path}.replacement")
-        chunk = max(water.data.chunksize[-2:]) if water.chunks else DEFAULT_CHUNK
-        store = WaterStore.create(objects, settings, grid, chunk, [*arrays, "flags"], output.zarr_format)
+    # The array may still be reading the store it replaces, so that one goes only at the end.
+    if not WaterStore.find(target, output.overwrite) and target.path and target.path.is_dir() and target.names():
+        objects = Objects.at(f"{target.path}.replacement")
     written = 0
-    if unfinished := [day for day in days if not store.dates.get(str(day), {}).get("complete")]:
-        store.begin({day: {} for day in unfinished})
-        with store.removed_if_refused():
-            written = _write(arrays, days, store.writers(unfinished), store, output)
+    with WaterStore.taken(objects, output.overwrite or objects is not target) as (store, lease):
+        if store:
+            store.check_settings(settings)
+        else:
+            chunk = max(water.data.chunksize[-2:]) if water.chunks else DEFAULT_CHUNK
+            store = WaterStore.create(objects, settings, grid, chunk, [*arrays, "flags"], output.zarr_format)
+        if not store.is_published:
+            unfinished = [day for day in days if not store.dates.get(str(day), {}).get("complete")]
+            store.begin({day: {"scenes": {}} for day in unfinished})
+            written = _write(arrays, days, store.writers(unfinished, lease), store, output)
     if objects is not target:
-        shutil.rmtree(target.location)
-        shutil.move(objects.location, target.location)
+        with leased(target):
+            shutil.rmtree(target.location)
+            shutil.move(objects.location, target.location)
     dates = {str(day): store.dates[str(day)] for day in sorted(days)}
     return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
 
@@ -68,7 +70,7 @@ def _write(
     records = {day: store.records(day) for day in writers}
     total = sum(len(tiles) - len(done) for done in records.values())
     batch = {}
-    with connect(output.cluster) as workers, progress_bar(total, output.progress) as advance:
+    with workers_on(output.cluster) as workers, progress_bar(total, output.progress) as advance:
         for number, (day, writer) in enumerate(writers.items(), 1):
             blocks = {name: a[days.index(day)].rechunk(chunk).to_delayed().ravel() for name, a in arrays.items()}
             for index, tile in enumerate(tiles):
@@ -91,7 +93,6 @@ class _WriteTile:
         self.writer, self.grid, self.tile = writer, grid, tile
 
     def __call__(self, water: np.ndarray, **others: np.ndarray) -> Record:
-        check_visible(self.writer.objects)
         water = _as_labels(water)
         record = {"scenes": {}, "failures": {}, **tally(water, self.grid, self.tile)}
         flags = (water == UNOBSERVED) * np.uint8(Flag.NO_DATA)

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from obstore.exceptions import BaseError as StorageError
 
 from fenmap import __version__
 from fenmap.cli import options as shared
 from fenmap.cli.dynamics import series, summarize
 from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, given, with_options
 from fenmap.cli.waterdetect import waterdetect
-from fenmap.errors import FenmapError, InputError
+from fenmap.errors import FenmapError, InputError, redact
+
+_INTERRUPTED = 130  # what typer makes of Ctrl-C
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -119,6 +122,23 @@ def water(
         raise typer.Exit(GAPS)
 
 
+@app.command()
+def status(
+    store: Annotated[str, typer.Argument(help="A store that fenmap made, or is making.", metavar="STORE")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Tell what is done, missing and failed in a store, and why. Exits with 3 unless it is complete.
+
+    Example: fenmap status victoria.zarr
+    """
+    from fenmap.engine.status import status
+
+    found = status(store)
+    print(json.dumps(vars(found)) if as_json else found)
+    if not found.complete:
+        raise typer.Exit(GAPS)
+
+
 for _command in (summarize, series, waterdetect):
     app.command()(_command)
 
@@ -129,8 +149,12 @@ def main() -> None:
     gc.set_threshold(200_000)
     try:
         app()
-    except (FenmapError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            sys.exit("Stopped. Run the same command again to go on.")
+        raise
+    except (FenmapError, OSError, StorageError) as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else 1)
     finally:
         gc.freeze()  # spares the collection at exit

@@ -45,7 +45,7 @@ PREPARATION = {
     "mask": option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES"),
 }
 WORK = {
-    "cluster": option(str, "'local' for worker processes, or a scheduler's address.", "WHERE"),
+    "cluster": option(str, "local, gateway, a scheduler's address, or a cluster file.", "WHERE"),
     "chunk": option(int, "Tile edge. Default: 2048.", "PIXELS"),
     "seed": option(int, "The same seed gives the same map. Default: 0.", "N"),
     "zarr_format": option(int, "2 for older GIS programs. Default: 3.", "N"),

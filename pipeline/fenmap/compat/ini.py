@@ -21,7 +21,8 @@ _UNMADE = {
     "timeseries": ("plot_ts",),
 }  # fmt: skip
 _ONLY = {"clustering_method": "agglomerative", "classifier": "naive_bayes"}
-_NAME, _NUMBERS = Annotated[str, Field(pattern=r"^\w+$")], list[float | None] | float | None
+_NAME = Annotated[str, Field(pattern=r"^\w+$")]
+_NUMBERS = list[float | None] | float | None
 _NAMES = Annotated[list[_NAME], Field(min_length=1)]
 _LISTS: dict[str, Any] = {
     "clustering_bands": Annotated[list[_NAMES], Field(min_length=1)] | _NAMES,

@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import threading
+import time
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -24,7 +26,7 @@ from fenmap.sources.catalog import Access
 
 T = TypeVar("T")
 
-_ATTEMPTS = 5
+_ATTEMPTS, _PATIENCE = 5, 60  # seconds after which no further attempt starts
 _VSI = {"http": "/vsicurl/http://", "https": "/vsicurl/https://", "s3": "/vsis3/", "gs": "/vsigs/", "az": "/vsiaz/"}
 # JPEG 2000 would otherwise start threads of its own, and lose the errors they meet.
 _ALWAYS = {"GDAL_NUM_THREADS": "1"}
@@ -40,6 +42,7 @@ _REMOTE = {
 # The user's variables that go to the workers with each task, by the scheme they matter to.
 _INHERITED = {"s3": ("AWS_",), "gs": ("GS_",), "az": ("AZURE_",)}
 _SAS_MARGIN = timedelta(minutes=1)
+_hung: dict[tuple[str, str], str] = {}  # files that timed out in a run, so that each tile does not wait again
 _sas_tokens: dict[str, tuple[str, datetime]] = {}
 
 
@@ -51,6 +54,7 @@ class Route:
     sas_url: str | None = None
     sas_headers: dict[str, str] = field(default_factory=dict, repr=False)
     connections: int | None = None
+    run: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
 
 def is_remote(href: str) -> bool:
@@ -67,6 +71,13 @@ def route_to(href: str, rules: Sequence[Access], billed: bool, agreed: bool) -> 
     rule = next((rule for rule in rules if rule.covers(href)), Access(hosts=[]))
     prefixes = ("GDAL_HTTP_", *_INHERITED.get(address.scheme, ()))
     options = _ALWAYS | _REMOTE | {key: value for key, value in os.environ.items() if key.startswith(prefixes)}
+    if not rule.hosts and (endpoint := urlsplit(options.get("AWS_ENDPOINT_URL", ""))).netloc:  # as GDAL spells it
+        own = {
+            "AWS_S3_ENDPOINT": endpoint.netloc,
+            "AWS_HTTPS": str(endpoint.scheme == "https"),
+            "AWS_VIRTUAL_HOSTING": "NO",
+        }
+        options = own | options
     options |= rule.gdal
     for option, variable in rule.secrets.items():
         if variable not in os.environ:
@@ -87,12 +98,14 @@ def route_to(href: str, rules: Sequence[Access], billed: bool, agreed: bool) -> 
 def with_file(href: str, route: Route, action: Callable[[str], T]) -> T:
     """Call `action` with a path that GDAL can open now. Remote files get several attempts."""
     attempts = tenacity.Retrying(
-        stop=tenacity.stop_after_attempt(_ATTEMPTS if is_remote(href) else 1),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS if is_remote(href) else 1) | tenacity.stop_after_delay(_PATIENCE),
         wait=tenacity.wait_exponential(0.1),
         retry=tenacity.retry_if_exception_type((RasterioError, CPLE_BaseError)),
         reraise=True,
     )
 
+    if cause := _hung.get((route.run, href)):
+        raise ReadError(cause)
     path, _kept_on_disk = seekable(href)
 
     def attempt() -> T:
@@ -106,7 +119,10 @@ def with_file(href: str, route: Route, action: Callable[[str], T]) -> T:
     try:
         return attempts(attempt)
     except (RasterioError, CPLE_BaseError, InputError) as error:
-        raise ReadError(f"Cannot read {href.partition('?')[0]}: {error.__cause__ or error}") from None
+        cause = f"Cannot read {href.partition('?')[0]}: {error.__cause__ or error}"
+        if time.monotonic() - attempts.statistics["start_time"] > _PATIENCE:
+            _hung[route.run, href] = cause
+        raise ReadError(cause) from None
 
 
 @cache

@@ -22,7 +22,7 @@ from fenmap.errors import InputError, ReadError
 
 DEFAULT_CHUNK = 2048
 CHUNK_LIMITS = (8, 16384)
-MOST_TILES = 20_000_000  # scene-tiles in one run
+MOST_TILES = 5_000_000  # scene-tiles in one run
 _MOST_OPENED = 16
 _MARGIN = 0.2  # degrees kept around a scene when the area is cut down to it
 _TILES_ABREAST = 6  # so that the blocks between one row of tiles and the next are still in memory

@@ -18,6 +18,7 @@ from shapely.geometry import shape
 from fenmap.area import footprint
 from fenmap.bands import BANDS
 from fenmap.cube.access import Route, is_remote, route_to
+from fenmap.errors import redact
 from fenmap.masks import SCHEMES, Rule, Scheme
 from fenmap.sources import Found, day_of
 from fenmap.sources.catalog import access_rules
@@ -63,6 +64,7 @@ class Angles:
 class Scene:
     id: str
     acquisition: str
+    link: str  # to its item, or else to a file; without any token
     day: date
     sensor: str | None
     level: str
@@ -142,9 +144,11 @@ def _scene(item: Item, route: Callable[[Item], Route]) -> Scene:
     crs = properties.get("proj:code") or properties.get("proj:wkt2")
     grid = properties.get("proj:shape"), properties.get("proj:transform")
     geobox, reach = _geobox(crs, *map(tuple, grid)) if crs and all(grid) else (None, outline)
+    any_file = next(iter(item["assets"].values()))["href"]
     return Scene(
         id=item["id"],
         acquisition=acquisition(item),
+        link=redact(next((link["href"] for link in item.get("links", []) if link["rel"] == "self"), any_file)),
         day=day_of(item),
         sensor=properties.get("fenmap:sensor"),
         level=properties.get("fenmap:level", "surface"),

@@ -8,6 +8,7 @@ import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.features import shapes
+from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from shapely.geometry import shape
@@ -22,27 +23,40 @@ from fenmap.errors import InputError
 _COAST_ERROR = 100  # metres: water wholly this near the sea is the sea itself, on the wrong side of the line
 
 
-def patches(is_water: np.ndarray, tile: Window) -> list[shapely.Geometry]:
-    with RASTERIZING:
-        found = list(shapes(is_water.view(np.uint8), is_water, transform=Affine.translation(tile.left, tile.top)))
-    return [shape(outline) for outline, _ in found]
-
-
-def join(pieces: np.ndarray, sea: shapely.Geometry, grid: GeoBox, least_m2: float) -> np.ndarray:
-    """Whole bodies from every tile's patches.
+def patches(is_water: np.ndarray, tile: Window, grid: GeoBox) -> list[tuple[shapely.Geometry, float]]:
+    """The outlines of a tile's water, each with the square metres of water in it.
 
     Each is grown by a pixel. That joins it across tile edges and narrow bridges, and leaves a dry
     rim, so that water at its edge means something.
     """
-    grown = shapely.buffer(pieces, 1, join_style="mitre")
-    pairs = shapely.STRtree(grown).query(grown, "intersects")
-    count, groups = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(grown),) * 2))
-    middles = shapely.get_coordinates(shapely.centroid(pieces)).T
-    sizes = np.bincount(groups, shapely.area(pieces) * pixel_areas(grid, *middles), count)
+    wet = np.pad(is_water, 1)
+    labels, count = ndimage.label(ndimage.maximum_filter(wet, 3))
+    to_grid = Affine.translation(tile.left - 1, tile.top - 1)
+    with RASTERIZING:
+        found = [(shape(outline), int(label)) for outline, label in shapes(labels, labels > 0, transform=to_grid)]
+    if not found:
+        return []
+    outlines, numbers = zip(*found, strict=True)
+    sizes = np.bincount(labels[wet], minlength=count + 1)[list(numbers)]
+    middles = shapely.get_coordinates(shapely.centroid(outlines)).T
+    return list(zip(outlines, sizes * pixel_areas(grid, *middles), strict=True))
+
+
+def join(
+    found: list[tuple[shapely.Geometry, float]], sea: shapely.Geometry, grid: GeoBox, least_m2: float
+) -> np.ndarray:
+    """Whole bodies from every tile's patches."""
+    pieces = np.array([outline for outline, _ in found], object)
+    pairs = shapely.STRtree(pieces).query(pieces)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    shapely.prepare(pieces)
+    larger_first = np.where(shapely.area(pieces)[pairs[0]] > shapely.area(pieces)[pairs[1]], pairs, pairs[::-1])
+    pairs = pairs[:, shapely.intersects(*pieces[larger_first])]
+    count, groups = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(pieces),) * 2))
+    sizes = np.bincount(groups, [m2 for _, m2 in found], count)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    bodies = np.array(
-        [shapely.union_all(grown[group]) for group, size in zip(members, sizes, strict=False) if size >= least_m2]
-    )
+    large = (group for group, size in zip(members, sizes, strict=False) if size >= least_m2)
+    bodies = np.array([shapely.union_all(pieces[group]) for group in large], object)
     if bodies.size and not sea.is_empty:
         shapely.prepare(sea)
         for index in np.flatnonzero(shapely.intersects(sea, bodies)):

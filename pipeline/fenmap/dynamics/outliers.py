@@ -23,20 +23,28 @@ def find_outliers(areas: np.ndarray, disorder: np.ndarray, noise: np.ndarray) ->
         dates = np.flatnonzero(~np.isnan(areas[body]))
         if dates.size < 3:
             continue
-        values, mixed = areas[body][dates], disorder[body][dates]
-        jumps = np.empty(dates.size)
-        for i in range(dates.size):
-            reach = min(_NEIGHBOURS, i, dates.size - 1 - i)
-            for count in range(2 * reach + 1):  # insertion sort
-                place, value = count, values[i - reach + count]
-                while place and near[place - 1] > value:
-                    near[place] = near[place - 1]
-                    place -= 1
-                near[place] = value
-            jumps[i] = abs(values[i] - near[reach])
-        usual = np.median(values)
-        most_jump = max(_LEAST_JUMP * usual, _USUAL_JUMPS * np.median(jumps), noise[body])
+        usual, mixed = np.median(areas[body][dates]), disorder[body][dates]
         most_mixed = max(_LEAST_DISORDER * usual, _USUAL_DISORDERS * np.median(mixed), noise[body])
         for i in range(dates.size):
-            flagged[body, dates[i]] = jumps[i] > most_jump or mixed[i] > most_mixed
+            flagged[body, dates[i]] = mixed[i] > most_mixed
+        least_jump = max(_LEAST_JUMP * usual, noise[body])
+        # An outlier shifts its neighbours' medians too. So only the worst of them is flagged, and then left out.
+        for _ in range(_NEIGHBOURS):
+            dates = dates[~flagged[body][dates]]
+            values, jumps = areas[body][dates], np.empty(dates.size)
+            for i in range(dates.size):
+                reach = min(_NEIGHBOURS, i, dates.size - 1 - i)
+                for count in range(2 * reach + 1):  # insertion sort
+                    place, value = count, values[i - reach + count]
+                    while place and near[place - 1] > value:
+                        near[place] = near[place - 1]
+                        place -= 1
+                    near[place] = value
+                jumps[i] = abs(values[i] - near[reach])
+            if jumps.max() <= least_jump:
+                break
+            most_jump = max(least_jump, _USUAL_JUMPS * np.median(jumps))
+            for i in range(dates.size):
+                around = jumps[max(i - _NEIGHBOURS, 0) : i + _NEIGHBOURS + 1]
+                flagged[body, dates[i]] = jumps[i] > most_jump and jumps[i] == around.max()
     return flagged

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, with a shape for each too.
 _STYLES = {"sentinel-2": ("#0072b2", "o"), "landsat": ("#e69f00", "s")}
 _OTHER = ("#009e73", "D")
-_WHOLE = 0.99
+_WHOLE = 0.95  # of a body seen, for a solid marker
 
 
 def plot_series(

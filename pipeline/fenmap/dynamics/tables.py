@@ -94,7 +94,8 @@ def read_typed(path: Path, required: Mapping[str, str], optional: Mapping[str, s
 @contextmanager
 def table_writer(path: Path) -> Iterator[Any]:
     """Yield a function that appends a table. The format goes by the name's ending."""
-    is_csv, writers = path.suffix.lower() == ".csv", []
+    is_csv = path.suffix.lower() == ".csv"
+    writers: list[Any] = []
 
     def write(table: pa.Table) -> None:
         if not writers:

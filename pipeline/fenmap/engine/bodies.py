@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import shapely
@@ -28,23 +29,23 @@ Columns = dict[str, np.ndarray]
 
 def find_patches(
     maps: WaterMaps, sea: shapely.Geometry, min_occurrence: float, workers: Workers, progress: bool
-) -> np.ndarray:
+) -> list[Any]:
     tasks = (partial(_patches, maps, tile, sea_near(sea, tile), min_occurrence) for tile in maps.tiles)
     found = []
     with progress_bar(len(maps.tiles), progress, "Finding bodies") as advance:
         for patches in workers.map(tasks):
             found += patches
             advance(1)
-    return np.array(found, object)
+    return found
 
 
-def _patches(maps: WaterMaps, tile: Window, sea: shapely.Geometry, min_occurrence: float) -> list[shapely.Geometry]:
+def _patches(maps: WaterMaps, tile: Window, sea: shapely.Geometry, min_occurrence: float) -> list[Any]:
     from fenmap.dynamics.bodies import patches
 
     history = History(Calendar(maps.days), tile.shape)
     deque(history.months(partial(maps.read, tile)), 0)
     is_noise = (history.wet == 1) & (history.clear >= _LOOKS_FOR_NOISE)
-    return patches((history.occurrence >= min_occurrence) & ~is_noise & ~inside(sea, tile), tile)
+    return patches((history.occurrence >= min_occurrence) & ~is_noise & ~inside(sea, tile), tile, maps.grid)
 
 
 @dataclass(frozen=True, repr=False)

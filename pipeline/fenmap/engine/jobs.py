@@ -1,10 +1,9 @@
 """Tasks, and feeding them to workers a few at a time."""
 
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from datetime import date
 from queue import SimpleQueue
 
 from odc.geo.geobox import GeoBox
@@ -13,8 +12,10 @@ from fenmap.cube.window import Window
 from fenmap.engine.blocks import Fit, SceneWork, map_tile
 from fenmap.engine.tally import tally
 from fenmap.engine.workers import Workers
-from fenmap.store.base import Record, check_visible
+from fenmap.store.base import Record
 from fenmap.store.water import DayWriter, save_fit
+
+_QUEUE_FOR_SCALING = 400  # an adaptive cluster grows only as far as the work it can see
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,10 +24,10 @@ class FitScene:
     writer: DayWriter
 
     def __call__(self) -> Fit:
-        check_visible(self.writer.objects)
         fit = self.scene.fit()
         if "model" in fit:
-            save_fit(self.writer.objects, self.scene.fingerprint, fit)
+            self.writer.lease.check()
+            save_fit(self.writer.lease.objects, self.scene.fingerprint, fit)
         return fit
 
 
@@ -41,7 +42,6 @@ class MapTiles:
     fits: dict[str, Fit] = field(default_factory=dict)
 
     def __call__(self) -> dict[Window, Record]:
-        check_visible(self.writer.objects)
         fits, records = dict(self.fits), {}
         names = [name for name in self.writer.arrays if name != "flags"]
         for window, scenes in self.tiles.items():
@@ -65,32 +65,38 @@ def run_jobs(jobs: Iterable[MapTiles], workers: Workers) -> Iterator[tuple[MapTi
     early enough for its scenes to be fitted while those before it are mapped.
     """
     upcoming = iter(jobs)
-    waiting: deque[MapTiles] = deque()
+    least_in_hand = _QUEUE_FOR_SCALING if workers.client else 0
+    in_hand, day = 0, None
+    waiting: dict[Future, list[tuple[MapTiles, dict[str, Future]]]] = defaultdict(list)  # by the fit waited for
     running: dict[Future, MapTiles] = {}
-    fitting: dict[date, dict[str, Future]] = {}
+    fitting: dict[str, Future] = {}
     ended: SimpleQueue[Future] = SimpleQueue()
 
     def submit(task: FitScene | MapTiles) -> Future:
-        future = workers.executor.submit(task)
+        future = workers.submit(task)
         future.add_done_callback(ended.put)
         return future
 
+    def start_if_ready(job: MapTiles, fits: dict[str, Future]) -> None:
+        if pending := next((fit for fit in fits.values() if not fit.done()), None):
+            waiting[pending].append((job, fits))
+        else:
+            running[submit(replace(job, fits=job.fits | {key: fit.result() for key, fit in fits.items()}))] = job
+
     while True:
-        while len(waiting) + len(running) < 2 * workers.slots() + 2 and (job := next(upcoming, None)):
-            waiting.append(job)
-            # Days come in order, so the fits of a day with no job waiting are not needed again.
-            fitting = {day: fitting.get(day, {}) for day in {queued.writer.day for queued in waiting}}
+        while in_hand < max(2 * workers.slots() + 2, least_in_hand) and (job := next(upcoming, None)):
+            in_hand += 1
+            if job.writer.day != day:  # days come in order
+                day, fitting = job.writer.day, {}
             for scene in job.shared:
-                if scene.fingerprint not in fitting[job.writer.day]:
-                    fitting[job.writer.day][scene.fingerprint] = submit(FitScene(scene, job.writer))
-        for _ in range(len(waiting)):
-            job = waiting.popleft()
-            fits = {scene.fingerprint: fitting[job.writer.day][scene.fingerprint] for scene in job.shared}
-            if all(fit.done() for fit in fits.values()):
-                running[submit(replace(job, fits=job.fits | {key: fit.result() for key, fit in fits.items()}))] = job
-            else:
-                waiting.append(job)
-        if not (waiting or running):
+                if scene.fingerprint not in fitting:
+                    fitting[scene.fingerprint] = submit(FitScene(scene, job.writer))
+            start_if_ready(job, {scene.fingerprint: fitting[scene.fingerprint] for scene in job.shared})
+        if not in_hand:
             return
-        if (future := ended.get()) in running:
+        future = ended.get()
+        for job, fits in waiting.pop(future, []):
+            start_if_ready(job, fits)
+        if future in running:
+            in_hand -= 1
             yield running.pop(future), future.result()

@@ -13,14 +13,15 @@ from dask.system import CPU_COUNT
 from fenmap.cube.layout import DEFAULT_CHUNK, Layout, Placement
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.window import Window
-from fenmap.engine.blocks import SceneWork
+from fenmap.engine.blocks import Fit, SceneWork
 from fenmap.engine.jobs import MapTiles, run_jobs
 from fenmap.engine.plan import WaterPlan
 from fenmap.engine.resume import fit_to_store
 from fenmap.engine.summary import Summary, day_totals, progress_bar
-from fenmap.engine.workers import Workers, connect
+from fenmap.engine.workers import Workers, workers_on
 from fenmap.errors import InputError
 from fenmap.store.base import Record
+from fenmap.store.lease import Lease
 from fenmap.store.objects import Objects
 from fenmap.store.water import DayWriter, WaterStore, save_fit
 
@@ -44,24 +45,38 @@ def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> 
     started = started or time.monotonic()
     objects = Objects.at(output.location)
     _check_output(objects, plan.cube.layout)
-    if store := WaterStore.find(objects, output.overwrite):
-        plan = fit_to_store(plan, store)
-    layout = plan.cube.layout
-    with connect(output.cluster, _threads(layout)) as workers:
-        work = {day: [scene_work(plan, placement) for placement in placed] for day, placed in layout.days.items()}
-        if store is None:
-            # Most bad input shows in the first fit, and must show before an old store is cleared.
-            first = next(iter(work.values()))[0]
-            fit = workers.executor.submit(first.fit).result()
-            layers = [*plan.detector.layers, "flags"]
-            store = WaterStore.create(objects, plan.settings, layout.grid, layout.chunk, layers, output.zarr_format)
-            if "model" in fit:
-                save_fit(objects, first.fingerprint, fit)
-        with store.removed_if_refused():
-            written = _Run(layout, work, store, workers).finish(output.progress)
+    if found := WaterStore.find(objects, output.overwrite):
+        fit_to_store(plan, found)  # refuses before a cluster is started
+    with workers_on(output.cluster, _threads(plan.cube.layout)) as workers:
+        # Most bad input shows in the first fit, and must show before an old store is cleared.
+        first = None if found and not workers.client else _first_fit(plan, workers)
+        with WaterStore.taken(objects, output.overwrite) as (store, lease):
+            workers.everywhere(lease.check)
+            if store:
+                plan = fit_to_store(plan, store)
+            else:
+                layout, layers = plan.cube.layout, [*plan.detector.layers, "flags"]
+                store = WaterStore.create(objects, plan.settings, layout.grid, layout.chunk, layers, output.zarr_format)
+                if first:
+                    save_fit(objects, *first)
+            days = plan.cube.layout.days
+            work = {day: [scene_work(plan, placement) for placement in placed] for day, placed in days.items()}
+            written = _Run(plan.cube.layout, work, store, lease, workers).finish(output.progress)
     PIXELS.clear()
     dates = {str(day): store.dates[str(day)] for day in work}
     return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
+
+
+def _first_fit(plan: WaterPlan, workers: Workers) -> tuple[str, Fit] | None:
+    """The first scene's fingerprint and fit, if it can be read."""
+    scene = scene_work(plan, next(iter(plan.cube.layout.days.values()))[0])
+    fit = workers.submit(scene.fit).result()
+    if "failure" in fit and workers.client and "failure" not in scene.fit():
+        raise InputError(
+            f"The workers cannot read the input, although this machine can. {fit['failure']}. "
+            "Put it on a file system that they share, or on object storage."
+        )
+    return None if "failure" in fit else (scene.fingerprint, fit)
 
 
 def scene_work(plan: WaterPlan, placement: Placement) -> SceneWork:
@@ -91,29 +106,33 @@ class _Run:
     layout: Layout
     work: dict[date, list[SceneWork]]
     store: WaterStore
+    lease: Lease
     workers: Workers
     records: dict[date, dict[Window, Record]] = field(default_factory=lambda: defaultdict(dict))
 
     def finish(self, progress: bool) -> int:
         """Map the days that are new, changed or have gaps. Returns the number of tiles written."""
         scenes = {day: _describe(work) for day, work in self.work.items() if not self._is_done(day)}
-        if not scenes and self.store.attributes["complete"]:
+        if not scenes and self.store.is_published:
             return 0
         resumed = [day for day in scenes if str(day) in self.store.dates]
-        self.store.begin(scenes)
+        self.store.begin(
+            {day: {"scenes": listed, "tiles": len(self.layout.tiles(day))} for day, listed in scenes.items()}
+        )
         self.store.attributes["area_pixels"] = round(self.layout.area_in_pixels.area, 3)
         for day in resumed:
             self.records[day] = self.store.records(day)
         left = {day: len(self._tiles(day)) for day in scenes}
         total, totals = sum(left.values()), {}
         with progress_bar(total, progress) as advance:
-            for job, records in run_jobs(self._jobs(self.store.writers(scenes), total), self.workers):
+            for job, records in run_jobs(self._jobs(self.store.writers(scenes, self.lease), total), self.workers):
                 day = job.writer.day
                 self.records[day] |= records
                 left[day] -= len(records)
                 advance(len(records))
                 if not left[day]:
                     totals[day] = self._close(day)
+        self.lease.check()
         self.store.update({day: totals.get(day) or self._close(day) for day in scenes})
         return total
 
@@ -165,6 +184,12 @@ def _fingerprints(scenes: list[SceneWork]) -> dict[str, str]:
 def _describe(work: list[SceneWork]) -> Record:
     scenes = ((scene.view.placement.scene, scene.fingerprint) for scene in work)
     return {
-        scene.id: {"sensor": scene.sensor, "level": scene.level, "acquisition": scene.acquisition, "fingerprint": mark}
+        scene.id: {
+            "sensor": scene.sensor,
+            "level": scene.level,
+            "acquisition": scene.acquisition,
+            "href": scene.link,
+            "fingerprint": mark,
+        }
         for scene, mark in scenes
     }

@@ -20,7 +20,7 @@ from fenmap.dynamics.outlines import Outlines, read_outlines
 from fenmap.dynamics.tables import inert, table_writer
 from fenmap.engine.bodies import body_series, find_patches
 from fenmap.engine.summary import count
-from fenmap.engine.workers import Workers, connect
+from fenmap.engine.workers import Workers, workers_on
 from fenmap.engine.zones import zone_totals
 from fenmap.errors import InputError
 from fenmap.period import read_period
@@ -79,7 +79,7 @@ def series(
     result = Series(path, not maps.gaps, path.with_name(f"{path.stem}_bodies.gpkg") if given is None else None)
     _check_free([path, *filter(None, [result.bodies])], overwrite)
 
-    with connect(cluster) as workers, _drafts(path.parent) as drafts:
+    with workers_on(cluster) as workers, _drafts(path.parent) as drafts:
         if result.bodies:
             from fenmap.dynamics import bodies as finding
 
@@ -98,7 +98,7 @@ def series(
                 write(_table("zone", names, {"period": periods}, columns))
             else:
                 plotter = _Plots.into(plots, outlines, reference, overwrite) if plots else None
-                curves = read_volumes(volumes, outlines.names) if volumes else None
+                curves = read_volumes(volumes, outlines.names.tolist()) if volumes else None
                 _write_bodies(maps, outlines, names, curves, plotter, workers, progress, write, result)
 
     if outlines.off_map:

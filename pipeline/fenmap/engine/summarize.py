@@ -20,11 +20,13 @@ from fenmap.dynamics.coast import sea_in_pixels, sea_near
 from fenmap.dynamics.history import Calendar, History
 from fenmap.engine.summary import count, progress_bar
 from fenmap.engine.tally import km2
-from fenmap.engine.workers import connect
+from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED
 from fenmap.period import Period, read_period
-from fenmap.store.base import Record, check_visible, root_attributes, tile_key, write_chunk
+from fenmap.store import item
+from fenmap.store.base import Record, root_attributes, tile_key, write_chunk
+from fenmap.store.lease import Lease
 from fenmap.store.maps import WaterMaps, open_maps
 from fenmap.store.objects import Objects
 from fenmap.store.summary import LAYERS, SummaryStore
@@ -43,8 +45,9 @@ class Summarized:
 
     def __repr__(self) -> str:
         permanent, seasonal, sea = (self.totals[f"{kind}_km2"] for kind in ("permanent", "seasonal", "sea"))
+        period = f"{self.days[0]} to {self.days[-1]}, {count(len(self.days), 'date')}"
         lines = [
-            f"{self.days[0]} to {self.days[-1]}, {count(len(self.days), 'date')}, {self.totals['observed']:.1%} observed",
+            f"{period}, {self.totals['observed']:.1%} observed",
             f"Inland water {permanent + seasonal:,.3f} km2 ({permanent:,.3f} permanent, {seasonal:,.3f} seasonal); "
             f"sea {sea:,.3f} km2",
         ]
@@ -86,7 +89,6 @@ def summarize(
         f"{a.location}/".startswith(f"{b.location}/") for a, b in ((objects, maps.objects), (maps.objects, objects))
     ):
         raise InputError(f"The summary would overwrite or sit inside its own input, {water}. Give it another name.")
-    store = SummaryStore.find(objects, overwrite)
 
     sea = sea_in_pixels(maps.grid, coastline)
     left_out = ["recurrence", "transitions"] * (not calendar.spans_years) + ["change"] * (not calendar.periods)
@@ -98,27 +100,34 @@ def summarize(
         "coastline": digest(sea.wkb_hex),
         **vars(mosaic),
     }
-    if store:
-        store.check_settings(settings)
-    else:
-        axes = {"month": list(calendar.months), "year": [date(year, 1, 1) for year in calendar.years]}
-        layers = [name for name in LAYERS if name not in left_out]
-        store = SummaryStore.create(objects, settings, maps.grid, maps.chunk, layers, axes, zarr_format)
-
-    records, arrays = store.records("all"), store.arrays()
-    tiles = [tile for tile in maps.tiles if tile not in records]
-    with connect(cluster) as workers, progress_bar(len(tiles), progress, "Summing tiles") as advance:
-        tasks = (_SumTile(maps, calendar, mosaic, tile, sea_near(sea, tile), objects, arrays) for tile in tiles)
-        for tile, record in zip(tiles, workers.map(tasks), strict=True):
-            records[tile] = record
-            advance(1)
-    totals = {key: round(sum(records[tile][key] for tile in maps.tiles), 6) for key in next(iter(records.values()))}
-    source = root_attributes(maps.objects)
-    totals["observed"] = round(
-        min(totals["observed"] / source.get("area_pixels", maps.grid.width * maps.grid.height), 1), 6
-    )
-    store.publish({"complete": not maps.gaps, "totals": totals, "water_settings": source.get("settings")})
+    layers = [name for name in LAYERS if name not in left_out]
+    with SummaryStore.taken(objects, overwrite) as (store, lease):
+        if store:
+            store.check_settings(settings)
+        else:
+            axes = {"month": list(calendar.months), "year": [date(year, 1, 1) for year in calendar.years]}
+            store = SummaryStore.create(objects, settings, maps.grid, maps.chunk, layers, axes, zarr_format)
+        records, arrays = store.records("all"), store.arrays()
+        tiles = [tile for tile in maps.tiles if tile not in records]
+        with workers_on(cluster) as workers, progress_bar(len(tiles), progress, "Summing tiles") as advance:
+            tasks = (_SumTile(maps, calendar, mosaic, tile, sea_near(sea, tile), lease, arrays) for tile in tiles)
+            for tile, record in zip(tiles, workers.map(tasks), strict=True):
+                records[tile] = record
+                advance(1)
+        totals = _publish(store, maps, [records[tile] for tile in maps.tiles])
     return Summarized(str(output), maps.days, totals, left_out, not maps.gaps, time.monotonic() - started)
+
+
+def _publish(store: SummaryStore, maps: WaterMaps, records: list[Record]) -> Record:
+    source = root_attributes(maps.objects)
+    totals = {key: round(sum(record[key] for record in records), 6) for key in records[0]}
+    pixels = source.get("area_pixels", maps.grid.width * maps.grid.height)
+    totals["observed"] = round(min(totals["observed"] / pixels, 1), 6)
+    if not maps.gaps:
+        origin = maps.objects.location + (f"/{item.KEY}" if maps.objects.exists(item.KEY) else "")
+        store.describe(LAYERS, [str(day) for day in maps.days], [origin])
+    store.publish({"complete": not maps.gaps, "totals": totals, "water_settings": source.get("settings")})
+    return totals
 
 
 def _within(days: tuple[date, ...], period: Period) -> list[date]:
@@ -159,11 +168,11 @@ class _SumTile:
     mosaic: _Mosaic
     tile: Window
     sea: shapely.Geometry
-    objects: Objects
+    lease: Lease
     arrays: Mapping[str, zarr.Array]
 
     def __call__(self) -> Record:
-        check_visible(self.objects)
+        self.lease.check()
         tile, months = self.tile, list(self.calendar.months)
         history = History(self.calendar, tile.shape)
         for month, pixels in history.months(partial(self.maps.read, tile)):
@@ -177,5 +186,5 @@ class _SumTile:
         kinds["sea"] = (mosaic["water"] == 1) & is_sea
         record = {f"{kind}_km2": km2(pixels, self.maps.grid, tile) for kind, pixels in kinds.items()}
         record["observed"] = int(np.count_nonzero(mosaic["water"] != UNOBSERVED))
-        self.objects.write(tile_key("all", tile), record)
+        self.lease.objects.write(tile_key("all", tile), record)
         return record

@@ -78,6 +78,7 @@ def day_totals(records: Iterable[Record], pixels: float) -> Record:
     failures = {scene: cause for record in records for scene, cause in record["failures"].items()}
     return {
         "complete": not failures,
+        "tiles": len(records),
         "water_km2": round(sum(sorted(record["water_km2"] for record in records)), 6),
         "observed": round(min(sum(record["observed"] for record in records) / pixels, 1), 6),
         "failures": dict(sorted(failures.items())),

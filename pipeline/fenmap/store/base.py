@@ -1,8 +1,9 @@
 """What every kind of store does: know what made it, and never replace what is not its own."""
 
+import json
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,7 +14,8 @@ from odc.geo.geobox import GeoBox
 from fenmap import __version__
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
-from fenmap.store import schema
+from fenmap.store import item, schema
+from fenmap.store.lease import Lease, leased
 from fenmap.store.objects import Objects
 
 FORMAT_VERSION = 1
@@ -26,9 +28,9 @@ _OVERWRITE = "Choose another output, or pass --overwrite to replace it."
 class Store:
     kind: ClassVar[str]
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, mode: Literal["r", "r+"] = "r+") -> None:
         self.objects = objects
-        self.group = zarr.open_group(objects.store, mode="r+", use_consolidated=False)
+        self.group = zarr.open_group(objects.store, mode=mode, use_consolidated=False)
         self.attributes: Any = self.group.attrs
 
     @classmethod
@@ -37,7 +39,7 @@ class Store:
         where = objects.location
         is_file = objects.path is not None and objects.path.is_file()
         names = set() if is_file else set(objects.names())
-        if not is_file and not names:
+        if not is_file and (not names or (names == {"records"} and set(objects.names("records")) <= {"locks"})):
             return None
         if not (names & _ROOT_KEYS or where.rstrip("/").endswith(".zarr")):
             what = "a file" if is_file else "a folder of other files"
@@ -50,17 +52,31 @@ class Store:
         return cls(objects) if "settings" in attributes else None  # else its creation was interrupted
 
     @classmethod
-    def _cleared(cls, objects: Objects, grid: GeoBox, zarr_format: Literal[2, 3]) -> Self:
-        """Replace whatever is there. The root goes first, so that half a store never passes for a whole one."""
+    @contextmanager
+    def taken(cls, objects: Objects, overwrite: bool) -> Iterator[tuple[Self | None, Lease]]:
+        """As `find`, with the sole right to write there. A run refused before its first tile leaves nothing."""
+        cls.find(objects, overwrite)  # so that no lock is put in a place that is not ours
         if objects.path and objects.path.is_file():
             objects.path.unlink()
+        with leased(objects) as lease:
+            try:
+                yield cls.find(objects, overwrite), lease
+            except InputError:
+                is_ours = objects.names() == ["records"] or "fenmap_store" in root_attributes(objects)
+                if objects.path and is_ours and objects.exists(lease.key) and not objects.names("records/tiles"):
+                    shutil.rmtree(objects.path)
+                raise
+
+    @classmethod
+    def _cleared(cls, objects: Objects, grid: GeoBox, zarr_format: Literal[2, 3]) -> Self:
+        """Replace whatever is there. The root goes first, so that half a store never passes for a whole one."""
         mark = {"fenmap_store": cls.kind}
         version_3 = {"zarr.json": {"zarr_format": 3, "node_type": "group", "attributes": mark}}
         root: Record = version_3 if zarr_format == 3 else {".zattrs": mark, ".zgroup": {"zarr_format": 2}}
         for key, value in root.items():
             objects.write(key, value)
-        for name in sorted(set(objects.names()) - root.keys()):
-            objects.delete([name] if objects.path or objects.exists(name) else objects.keys(f"{name}/"))
+        objects.clear("", keep=[*root, "records"])
+        objects.clear("records", keep=["locks"])
         store = cls(objects)
         store.group.create_group("records")
         schema.create_coordinates(store.group, grid)
@@ -87,6 +103,23 @@ class Store:
                 values = f" ({old}, not {new})" if len(f"{old}{new}") < 36 else ""
                 raise self.refuse(f"made with another {key}{values}")
 
+    @property
+    def is_published(self) -> bool:
+        """Complete, down to the consolidated metadata that is written last."""
+        root = self.objects.read("zarr.json") or {}
+        return self.attributes["complete"] and bool(
+            root.get("consolidated_metadata") or self.objects.exists(".zmetadata")
+        )
+
+    def describe(self, layers: Mapping[str, schema.Layer], days: Sequence[str], sources: Iterable[str]) -> None:
+        """Write the STAC item."""
+        present, settings = {name: layers[name] for name in self.attributes["layers"]}, self.attributes["settings"]
+        lineage = f"fenmap {self.kind} with the settings {json.dumps(settings)}"
+        version = self.group.metadata.zarr_format
+        self.objects.write(
+            item.KEY, item.stac_item(self.objects.location, self.grid, version, present, days, lineage, sources)
+        )
+
     def publish(self, attributes: Record) -> None:
         self.group.update_attributes(attributes)
         # Zarr warns that consolidation is not yet in its version 3 standard, and that records are not arrays.
@@ -104,16 +137,6 @@ class Store:
 
     def forget(self, part: object, tiles: Iterable[Window]) -> None:
         self.objects.delete(tile_key(part, tile) for tile in tiles)
-
-    @contextmanager
-    def removed_if_refused(self) -> Iterator[None]:
-        """A run refused before its first tile leaves nothing in the way of the corrected one."""
-        try:
-            yield
-        except InputError:
-            if self.objects.path and not self.objects.names("records/tiles"):
-                shutil.rmtree(self.objects.path)
-            raise
 
 
 def root_attributes(objects: Objects) -> Record:
@@ -138,7 +161,7 @@ def tile_key(part: object, tile: Window) -> str:
 
 
 def check_visible(objects: Objects) -> None:
-    """A worker with its own disk would quietly write a second store there, or read an empty one."""
+    """A worker with its own disk would quietly read an empty store there."""
     if objects.path and not _ROOT_KEYS & set(objects.names()):
         raise InputError(
             f"A worker cannot see {objects.location}. Use a file system that the workers share, or object storage."

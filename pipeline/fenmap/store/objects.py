@@ -2,21 +2,35 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from obstore.exceptions import BaseError
+from obstore.store import from_url
 from zarr.abc.store import Store
 from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import collect_aiterator, sync
+from zarr.core.sync import sync
 from zarr.storage import LocalStore, ObjectStore
 
 from fenmap.errors import InputError
 
+STORAGE_ERRORS = (OSError, BaseError)
+_AWS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION", "ENDPOINT_URL")
+_AZURE = ("ACCOUNT_NAME", "ACCOUNT_KEY", "SAS_KEY", "ENDPOINT", "CLIENT_ID", "CLIENT_SECRET", "TENANT_ID")
+# The user's variables that are written into a store's settings, so that they go to workers with it.
+_VARIABLES = {
+    "s3": tuple(f"AWS_{name}" for name in _AWS),
+    "gs": ("GOOGLE_SERVICE_ACCOUNT_KEY",),
+    "az": tuple(f"AZURE_STORAGE_{name}" for name in _AZURE),
+}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Objects:
     location: str
     store: Store
@@ -26,13 +40,14 @@ class Objects:
         if "://" not in str(location):
             path = Path(location).expanduser().absolute()  # workers have their own working directory
             return cls(str(path), LocalStore(path))
-        from obstore.exceptions import BaseError
-        from obstore.store import from_url
-
         try:
-            return cls(str(location), ObjectStore(from_url(str(location))))
-        except BaseError as error:
-            raise InputError(f"Cannot use {location} as a store: {error}") from None
+            objects = cls(str(location).rstrip("/"), ObjectStore(_bucket(str(location))))
+            objects.names()
+        except (*STORAGE_ERRORS, ValueError) as error:
+            raise InputError(
+                f"Cannot reach {location}. Check its name and your credentials. {str(error).splitlines()[0]}"
+            ) from None
+        return objects
 
     @property
     def path(self) -> Path | None:
@@ -40,7 +55,7 @@ class Objects:
 
     def names(self, folder: str = "") -> list[str]:
         """Leaves out what a killed process had half written."""
-        return [name for name in collect_aiterator(self.store.list_dir(folder)) if not name.endswith(".partial")]
+        return [name for name in _listed(self.store.list_dir, folder) if not name.endswith(".partial")]
 
     def exists(self, key: str) -> bool:
         return sync(self.store.exists(key))
@@ -55,14 +70,25 @@ class Objects:
         buffers = _together(self.store.get(key, default_buffer_prototype()) for key in keys)
         return [None if buffer is None else json.loads(buffer.to_bytes()) for buffer in buffers]
 
-    def write(self, key: str, value: Any) -> None:
-        sync(self.store.set(key, default_buffer_prototype().buffer.from_bytes(json.dumps(value).encode())))
+    def write(self, key: str, value: Any, only_if_new: bool = False) -> None:
+        put = self.store.set_if_not_exists if only_if_new else self.store.set
+        sync(put(key, default_buffer_prototype().buffer.from_bytes(json.dumps(value).encode())))
+
+    def remove_drafts(self) -> None:
+        """Those of a killed process. Object storage has none."""
+        for draft in self.path.rglob("*.partial") if self.path else []:
+            draft.unlink(missing_ok=True)
+
+    def clear(self, folder: str, keep: Collection[str]) -> None:
+        for name in sorted(set(self.names(folder)) - set(keep)):
+            key = f"{folder}/{name}".lstrip("/")
+            self.delete([key] if self.path or self.exists(key) else self.keys(f"{key}/"))
 
     def delete(self, keys: Iterable[str]) -> None:
         _together(map(self.store.delete, keys))
 
     def keys(self, folder: str) -> list[str]:
-        return list(collect_aiterator(self.store.list_prefix(folder)))
+        return _listed(self.store.list_prefix, folder)
 
     def mirror(self, source: str, target: str) -> None:
         """Make one folder hold exactly what another does."""
@@ -73,6 +99,24 @@ class Objects:
 
         self.delete(self.keys(target))
         _together(map(copy, self.keys(source)))
+
+
+def _bucket(url: str) -> Any:
+    config: Any = {
+        name.lower(): os.environ[name] for name in _VARIABLES.get(url.partition(":")[0], ()) if name in os.environ
+    }
+    is_plain = any(value.startswith("http://") for value in config.values())
+    retries: Any = {"max_retries": 8, "retry_timeout": timedelta(minutes=2)}
+    return from_url(
+        url, client_options={"allow_http": is_plain}, retry_config=retries, **({"config": config} if config else {})
+    )
+
+
+def _listed(listing: Any, folder: str) -> list[str]:
+    async def run() -> list[str]:
+        return [name async for name in listing(folder)]
+
+    return sync(run())
 
 
 def _together(calls: Iterable[Any], at_once: int = 32) -> list[Any]:

@@ -75,7 +75,7 @@ def create_layer(group: zarr.Group, name: str, layer: Layer, grid: GeoBox, chunk
     options["shape"] = (steps, *grid.shape.yx)[axes]
     options["chunks"] = (1, min(chunk, grid.height), min(chunk, grid.width))[axes]
     mapping = {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} if grid.crs else {}
-    _create(group, name, (layer.axis or "", "y", "x")[axes], layer.attributes | mapping, **options)
+    _create(group, name, (layer.axis, "y", "x") if layer.axis else ("y", "x"), layer.attributes | mapping, **options)
 
 
 def write_days(group: zarr.Group, name: str, days: Sequence[date]) -> None:

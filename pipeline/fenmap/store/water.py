@@ -10,8 +10,9 @@ import zarr
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
-from fenmap.store import schema, timeline
+from fenmap.store import item, schema, timeline
 from fenmap.store.base import Record, Store, tile_key, write_chunk
+from fenmap.store.lease import Lease
 from fenmap.store.objects import Objects
 
 
@@ -19,16 +20,17 @@ from fenmap.store.objects import Objects
 class DayWriter:
     """What a task needs to write tiles of one day."""
 
-    objects: Objects
+    lease: Lease
     arrays: Mapping[str, zarr.Array]
     day: date
     index: int
 
     def write(self, tile: Window, layers: Mapping[str, np.ndarray], record: Record) -> None:
         """The record goes last: a tile without one is done again."""
+        self.lease.check()
         for name, array in self.arrays.items():
             write_chunk(array, (self.index, *tile.slices), layers[name])
-        self.objects.write(tile_key(self.day, tile), record)
+        self.lease.objects.write(tile_key(self.day, tile), record)
 
 
 class WaterStore(Store):
@@ -47,23 +49,26 @@ class WaterStore(Store):
     def dates(self) -> dict[str, Record]:
         return self.attributes["dates"]
 
-    def begin(self, scenes: Mapping[date, Record]) -> None:
+    def begin(self, planned: Mapping[date, Record]) -> None:
         """Make room for some days, and mark them and the store as unfinished."""
         layers = self.attributes["layers"]
-        self.objects.delete([".zmetadata"] if self.objects.exists(".zmetadata") else [])
+        self.objects.delete([key for key in (".zmetadata", item.KEY) if self.objects.exists(key)])
         self.attributes["complete"] = False
         timeline.replay(self.objects, self.group, layers)
-        if (days := sorted({*self.dates, *map(str, scenes)})) != list(self.dates):
+        if (days := sorted({*self.dates, *map(str, planned)})) != list(self.dates):
             timeline.add_days(self.objects, self.group, layers, list(self.dates), days)
-        self.update({day: {"scenes": listed, "complete": False} for day, listed in scenes.items()})
+        self.update({day: about | {"complete": False} for day, about in planned.items()})
 
     def update(self, days: Mapping[date, Record]) -> None:
         dates = self.dates | {str(day): record for day, record in days.items()}
-        self.publish({"dates": dates, "complete": all(day["complete"] for day in dates.values())})
+        if complete := all(day["complete"] for day in dates.values()):
+            sources = (scene["href"] for day in dates.values() for scene in day["scenes"].values())
+            self.describe(schema.WATER_LAYERS, list(dates), sources)
+        self.publish({"dates": dates, "complete": complete})
 
-    def writers(self, days: Iterable[date]) -> dict[date, DayWriter]:
+    def writers(self, days: Iterable[date], lease: Lease) -> dict[date, DayWriter]:
         arrays, indices = self.arrays(), {day: index for index, day in enumerate(self.dates)}
-        return {day: DayWriter(self.objects, arrays, day, indices[str(day)]) for day in days}
+        return {day: DayWriter(lease, arrays, day, indices[str(day)]) for day in days}
 
     def fits(self, fingerprints: Sequence[str]) -> dict[str, Record]:
         found = self.objects.read_many(f"records/fits/{fingerprint}.json" for fingerprint in fingerprints)

@@ -1,0 +1,114 @@
+"""Starting a Dask cluster from a file like those in cluster/."""
+
+import logging
+import uuid
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+
+from fenmap.errors import InputError, unknown
+
+_JOB_QUEUES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF"}
+
+
+class ClusterFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["local", "gateway", "slurm", "pbs", "sge", "lsf", "kubernetes"]
+    workers: PositiveInt | tuple[NonNegativeInt, PositiveInt] | None = None  # a number, or the least and the most
+    address: str | None = None  # of a Gateway; by default Dask's own configuration has it
+    name: str | None = None  # of a running Gateway or Kubernetes cluster, to use and leave running
+    options: dict[str, Any] = {}  # passed on as they are
+
+
+def read_cluster(source: Any) -> ClusterFile:
+    """From "local", "gateway", a file, or a dictionary with a file's keys."""
+    try:
+        if isinstance(source, dict) or source in ("local", "gateway"):
+            return ClusterFile.model_validate(source if isinstance(source, dict) else {"kind": source})
+        if not Path(source).is_file():
+            raise unknown("cluster", source, ["threads", "local", "gateway", "tcp://HOST:PORT", "FILE.yaml"])
+        return ClusterFile.model_validate(yaml.safe_load(Path(source).read_bytes()))
+    except yaml.YAMLError as error:
+        raise InputError(f"Cannot read the cluster file {source}: {error}") from None
+    except ValidationError as error:
+        problem = error.errors()[-1]
+        key = problem["loc"][0] if problem["loc"] else "The file"
+        is_extra = problem["type"] == "extra_forbidden"
+        cause = unknown("key", key, ClusterFile.model_fields) if is_extra else f"{key}: {problem['msg']}"
+        raise InputError(f"The cluster settings are not valid. {cause}") from None
+
+
+def start(settings: ClusterFile, stack: ExitStack) -> Any:
+    """The cluster, which `stack` shuts down unless it was running before."""
+    starter = {"local": _local, "gateway": _gateway, "kubernetes": _kubernetes}.get(settings.kind, _job_queue)
+    try:
+        cluster = starter(settings, stack)
+    except (TypeError, ValueError, LookupError, OSError) as error:
+        cause = error if isinstance(error, InputError) else f"Cannot start the {settings.kind} cluster: {error}"
+        raise InputError(str(cause)) from None
+    stack.callback(cluster.close)
+    # A cluster that was running, or a local one, already has its workers.
+    workers = settings.workers or (None if settings.name or settings.kind == "local" else (1, 10))
+    if isinstance(workers, tuple):
+        cluster.adapt(minimum=workers[0], maximum=workers[1])
+    elif workers:
+        cluster.scale(workers)
+    return cluster
+
+
+def _extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(f"This cluster needs {module}. In fenmap's folder: pip install '.[{extra}]'") from None
+
+
+def _local(settings: ClusterFile, stack: ExitStack) -> Any:
+    from distributed import LocalCluster
+
+    defaults: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
+    if settings.workers:
+        least = settings.workers[0] if isinstance(settings.workers, tuple) else settings.workers
+        defaults |= {"n_workers": least, "threads_per_worker": 1, "memory_limit": "auto"}
+    return LocalCluster(**defaults | settings.options)
+
+
+def _gateway(settings: ClusterFile, stack: ExitStack) -> Any:
+    gateway = stack.enter_context(_extra("dask_gateway", "gateway").Gateway(settings.address))
+    if settings.name:
+        return gateway.connect(settings.name, shutdown_on_close=False)
+    options = gateway.cluster_options()
+    for name, value in settings.options.items():
+        if name not in options:
+            raise unknown("option for this Gateway", name, options)
+        options[name] = value
+    return gateway.new_cluster(options, shutdown_on_close=True)
+
+
+def _job_queue(settings: ClusterFile, stack: ExitStack) -> Any:
+    return getattr(_extra("dask_jobqueue", "jobqueue"), f"{_JOB_QUEUES[settings.kind]}Cluster")(**settings.options)
+
+
+def _kubernetes(settings: ClusterFile, stack: ExitStack) -> Any:
+    kube_cluster = _extra("dask_kubernetes.operator", "kubernetes").KubeCluster
+    namespace = settings.options.get("namespace")
+    if settings.name:
+        return kube_cluster.from_name(settings.name, namespace=namespace, shutdown_on_close=False)
+    return kube_cluster(custom_cluster_spec=kubernetes_spec(settings), namespace=namespace, shutdown_on_close=True)
+
+
+def kubernetes_spec(settings: ClusterFile) -> dict[str, Any]:
+    options = {name: value for name, value in settings.options.items() if name != "namespace"}
+    name = f"fenmap-{uuid.uuid4().hex[:8]}"  # never the name of a cluster that someone else started
+    spec = _extra("dask_kubernetes.operator", "kubernetes").make_cluster_spec(name, **{"n_workers": 0} | options)
+    # The spec calls dask-scheduler and dask-worker, which Dask no longer installs.
+    for role in ("scheduler", "worker"):
+        arguments = spec["spec"][role]["spec"]["containers"][0]["args"]
+        if arguments[0] == f"dask-{role}":
+            arguments[:1] = ["dask", role]
+    return spec

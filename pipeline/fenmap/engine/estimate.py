@@ -1,0 +1,71 @@
+"""`--dry-run`: what a plan will cost, worked out from its items alone."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rich.filesize import decimal
+
+from fenmap.cube.ground import pixel_metres
+from fenmap.cube.memory import PIXELS
+from fenmap.cube.scene import Scene
+from fenmap.engine.plan import WaterPlan
+from fenmap.engine.summary import count, describe_grid
+
+_FINE_BANDS = ("blue", "green", "red", "nir")  # Sentinel-2's others have a quarter of the pixels
+_PROCESS_BYTES = 300e6  # Python with its libraries
+# A tile's pixel is held as counts, twice while they are decoded, and as labels and flags while scenes merge.
+_BYTES_A_BAND, _BYTES_A_LAYER = 4, 4
+_metres = lru_cache(1024)(pixel_metres)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    plan: WaterPlan
+    tiles: int
+    read_bytes: float
+    write_bytes: float
+    process_bytes: float
+    thread_bytes: float
+
+    def __repr__(self) -> str:
+        layout, layers = self.plan.cube.layout, len(self.plan.detector.layers) + 1
+        dates, bands = layout.dates, self.plan.detector_for(layout.scenes[0]).bands
+        read, write = decimal(int(self.read_bytes)), decimal(int(self.write_bytes))
+        worker, thread = decimal(int(self.process_bytes)), decimal(int(self.thread_bytes))
+        rows = {
+            "scenes": f"{len(layout.scenes):,} on {count(len(dates), 'date')}, {dates[0]} to {dates[-1]}",
+            "grid": describe_grid(layout.grid),
+            "method": f"{self.plan.method} on {', '.join(bands)}",
+            "tasks": f"up to {self.tiles + len(layout.scenes):,}: a fit for each scene, and "
+            f"{count(self.tiles, 'tile')} of {layout.chunk} x {layout.chunk} pixels",
+            "read": f"up to {read} before compression",
+            "write": f"up to {write} before compression, in {self.tiles * (layers + 1):,} objects",
+            "memory": f"about {worker} a worker, and {thread} more a thread",
+        }
+        return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
+
+
+def estimate(plan: WaterPlan) -> Estimate:
+    layout, layers = plan.cube.layout, len(plan.detector.layers) + 1
+    tiles, read, pixels = 0, 0.0, 0
+    for day, placements in layout.days.items():
+        planned = layout.tiles(day)
+        tiles, pixels = tiles + len(planned), pixels + sum(tile.size for tile in planned)
+        rates = {placed.scene.id: _bytes_a_pixel(plan, placed.scene) for placed in placements}
+        read += sum(
+            (tile & one.window).size * rates[one.scene.id] for tile, placed in planned.items() for one in placed
+        )
+    tile = min(layout.chunk, layout.grid.width) * min(layout.chunk, layout.grid.height)
+    bands = len(plan.detector_for(layout.scenes[0]).bands)
+    thread = tile * (bands * _BYTES_A_BAND + layers * _BYTES_A_LAYER)
+    return Estimate(plan, tiles, read, pixels * layers, _PROCESS_BYTES + PIXELS.capacity, thread)
+
+
+def _bytes_a_pixel(plan: WaterPlan, scene: Scene) -> float:
+    """For each pixel of the output."""
+    coarse = 0.25 if scene.sensor == "msi" else 1
+    values = sum(1 if band in _FINE_BANDS else coarse for band in plan.detector_for(scene).bands) + coarse * len(
+        scene.masks
+    )
+    grid = plan.cube.layout.grid
+    return 2 * values * ((_metres(grid) / _metres(scene.geobox)) ** 2 if scene.geobox else 1)

@@ -1,0 +1,69 @@
+"""`fenmap status`: what is done, missing and failed in a store."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+from fenmap.cube.window import Window
+from fenmap.engine.summary import count, describe_grid
+from fenmap.errors import InputError
+from fenmap.store import item, lease
+from fenmap.store.base import Record, Store, root_attributes
+from fenmap.store.objects import Objects
+
+
+@dataclass(frozen=True)
+class Status:
+    """`parts` has the `done`, `missing` and `failed` tiles of each date, or of "all" for a summary."""
+
+    store: str
+    kind: str
+    grid: str
+    complete: bool
+    parts: dict[str, dict[str, int]]
+    failures: dict[str, str]  # scene id -> cause
+    writer: str | None
+
+    def __repr__(self) -> str:
+        state = "complete" if self.complete else f"being written by {self.writer}" if self.writer else "incomplete"
+        lines = [f"{self.store}: {self.kind} store, {state}", self.grid]
+        totals = {key: sum(part[key] for part in self.parts.values()) for key in ("done", "missing", "failed")}
+        dates = f" on {count(len(self.parts), 'date')}" if self.kind == "water" else ""
+        lines.append(f"Tiles{dates}: {_listed(totals)}")
+        lines += [
+            f"  {name}: {_listed(part)}" for name, part in self.parts.items() if part["missing"] or part["failed"]
+        ]
+        lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
+        if self.complete:
+            lines.append(f"STAC item: {self.store}/{item.KEY}")
+        elif not self.writer:
+            lines.append("Run the command that made it again: only the missing and failed tiles are done.")
+        return "\n".join(lines)
+
+
+def status(store: str | PathLike) -> Status:
+    """Changes nothing, so it is safe while a run is writing."""
+    objects = Objects.at(store)
+    attributes = root_attributes(objects)
+    if "fenmap_store" not in attributes:
+        raise InputError(f"{store} is not a fenmap store. Check the path.")
+    lock = lease.holder(objects)[1]
+    writer = lock and f"process {lock['pid']} on {lock['host']}"
+    if "settings" not in attributes:
+        return Status(str(store), attributes["fenmap_store"], "Not yet laid out", False, {}, {}, writer or None)
+    opened = Store(objects, "r")
+    whole = Window.of(opened.grid.shape.yx).coarsened(attributes["chunk"], attributes["chunk"]).size
+    parts = {}
+    failures: dict[str, str] = {}
+    for name, about in attributes.get("dates", {"all": {"complete": attributes["complete"]}}).items():
+        tiles = about.get("tiles", whole)
+        records: list[Record] = [] if about["complete"] else list(opened.records(name).values())
+        failed = sum(bool(record.get("failures")) for record in records)
+        done = tiles if about["complete"] else len(records) - failed
+        parts[name] = {"done": done, "missing": max(tiles - done - failed, 0), "failed": failed}
+        failures |= {scene: cause for record in records for scene, cause in record.get("failures", {}).items()}
+    grid = describe_grid(opened.grid) if opened.grid.crs else "Not georeferenced"
+    return Status(str(store), attributes["fenmap_store"], grid, attributes["complete"], parts, failures, writer or None)
+
+
+def _listed(tiles: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {state}" for state, number in tiles.items())
