@@ -162,14 +162,14 @@ def scale():
         Client(address := url.replace("http", "tcp")) as client,
         ExitStack() as workers,
     ):
-        for count, source, options in ((1, four, {}), (2, four, {}), (2, long, {}), (2, four, {"chunk": 256})):
+        for count, source in ((1, four), (2, four), (2, long)):
             if count > len(client.nthreads()):
                 command = "worker", address, "--worker-port", "{port}", "--nthreads", "1", "--no-nanny", *LOOPBACK
                 workers.enter_context(serving(sys.executable, "-m", "dask", *command))
                 client.wait_for_workers(count)
                 fenmap.water(inputs.sentinel_cogs() / "1.json", OUT, overwrite=True, progress=False)
             scheduler, tasks = client.run_on_scheduler(time.process_time), finished_tasks(client)
-            own, summary = time.process_time(), fenmap.water(source, OUT, overwrite=True, progress=False, **options)
+            own, summary = time.process_time(), fenmap.water(source, OUT, overwrite=True, progress=False)
             scheduler, tasks = client.run_on_scheduler(time.process_time) - scheduler, finished_tasks(client) - tasks
             scenes_run = sum(len(day["scenes"]) for day in summary.dates.values())
             peak = max(client.run(lambda: __import__("resource").getrusage(0).ru_maxrss).values()) / 2**20

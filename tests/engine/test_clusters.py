@@ -83,10 +83,7 @@ def test_search_map_summarize_and_series_on_s3_through_a_gateway_without_fenmap(
     assert hub.list_clusters() == []
     np.testing.assert_array_equal(xr.open_zarr(Objects.at("s3://bucket/water.zarr").store).water, list(truths.values()))
 
-    with (
-        hub.new_cluster() as ours,
-        fenmap.connect({**settings, "name": ours.name, "workers": 1}) as client,
-    ):
+    with hub.new_cluster() as ours, fenmap.connect({**settings, "name": ours.name, "workers": 1}) as client:
         assert set(client.nthreads().values()) == {1}
         ours.scale(2)  # this one joins after fenmap was sent
         client.wait_for_workers(2)

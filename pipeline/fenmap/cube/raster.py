@@ -76,7 +76,8 @@ class Raster:
 
         def decode(direct: list[Window], kept: list[Window], path: str) -> dict[Window, np.ndarray]:
             decoded: dict[Window, np.ndarray] = {}
-            with self._open(path) as file:
+            # The header is known, so GDAL is spared looking up the CRS again.
+            with rasterio.Env(GTIFF_SRS_SOURCE="GEOKEYS"), self._open(path) as file:
                 for box in _rectangles(direct):
                     self._decode(file, layers, box, counts[:, *box.within(window)])
                 for box in _rectangles(kept):

@@ -159,8 +159,11 @@ class _Run:
             tiles = list(self._tiles(day).items())
             self.store.forget(day, [tile for tile, _ in tiles if tile in self.records[day]])
             most = least * _MOST_TILES_A_TASK if self.workers.client else least
-            size = max(min(total // (8 * self.workers.slots()), most), 1)
-            groups = [dict(tiles[start : start + size]) for start in range(0, len(tiles), size)]
+            groups = []
+            while tiles:  # tasks shrink towards the end, so that all workers finish together
+                size = max(min(total // (3 * self.workers.slots()), most), 1)
+                groups.append(dict(tiles[:size]))
+                tiles, total = tiles[size:], total - len(groups[-1])
             members = [{scene.id: scene for scenes in group.values() for scene in scenes}.values() for group in groups]
             uses = Counter(scene.id for scenes in members for scene in scenes)
             stored = self.store.fits([scene.fingerprint for scene in self.work[day]])

@@ -93,4 +93,5 @@ def _decode(
         value = (count + shift) * scale
         valid = (count != nodata) & (count != blank) & (count != _FULL) & (value > _DARKEST) & (value < _HUGE)
         out[i] = value if valid else np.float32(0)
-        flags[i] = flags[i] if valid or flags[i] else _NO_DATA
+        # A plain store: a conditional one is thirty times slower on memory that was never written.
+        flags[i] = max(flags[i], _NO_DATA * np.uint8(not valid))
