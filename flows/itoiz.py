@@ -16,7 +16,8 @@ import rasterio
 import shapely
 import yaml
 from pyproj import Geod
-from rasterio.features import shapes
+from rasterio.features import geometry_mask, shapes
+from rasterio.warp import transform_geom
 
 import fenmap
 
@@ -27,7 +28,10 @@ def basin_and_gauge_area(data: Path) -> tuple[geopandas.GeoDataFrame, pd.Series]
     """The basin's outline, and its area below each day's level: a figure that owes nothing to imagery."""
     with rasterio.open(data / "basin_elevation.tif") as file:
         heights = file.read(1, masked=True).filled(np.nan)
-        below = heights < FULL_LEVEL
+        # The basin runs on north of the images. Only the part that they cover is compared.
+        with rasterio.open(next(data.glob("sentinel2/*/B03_10m.tif"))) as image:
+            covered = transform_geom(image.crs, file.crs, shapely.box(*image.bounds).segmentize(100))
+        below = (heights < FULL_LEVEL) & geometry_mask([covered], file.shape, file.transform, invert=True)
         patches = [shapely.geometry.shape(p) for p, _ in shapes(below.view("uint8"), below, transform=file.transform)]
         lon, lat = file.xy(file.height // 2, file.width // 2)
         pixel = shapely.box(lon, lat, lon + file.res[0], lat + file.res[1])

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -118,3 +119,13 @@ def test_help_and_the_default_path_import_nothing_heavy(lake, tmp_path):
 
     assert not imported("import fenmap.cli") & {"numpy", "dask", "rasterio"}
     assert not imported(f"fenmap.water({str(lake)!r}, {str(tmp_path / 'w')!r})") & {"sklearn", "xarray", "distributed"}
+
+
+def test_kernels_are_compiled_once(lake, tmp_path):
+    def cache_log(name):
+        options = {"env": os.environ | {"NUMBA_DEBUG_CACHE": "1"}, "stdout": subprocess.PIPE, "text": True}
+        return start("water", lake, "-o", tmp_path / name, **options).communicate()[0]
+
+    cache_log("first")
+    log = cache_log("second")
+    assert "data loaded" in log and "data saved" not in log

@@ -59,6 +59,8 @@ def read_vectors(path: Path, columns: list[str] | None = None) -> Any:
     import geopandas
     from pyogrio.errors import DataSourceError
 
+    if path.suffix.lower() in (".parquet", ".geoparquet") and path.is_file():
+        return geopandas.read_parquet(path)
     try:
         layers = geopandas.list_layers(inside := _vector_path(path)).dropna()
     except DataSourceError as error:

@@ -28,6 +28,12 @@ def redact(text: str) -> str:
     return _URL_LOGIN.sub("", _URL_QUERY.sub("", text))
 
 
+def yaml_problem(error: Exception) -> str:
+    """Without the quoted line that PyYAML adds, which may hold a secret."""
+    mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+    return f"{getattr(error, 'problem', 'not YAML')}, from line {mark.line + 1}" if mark else str(error).splitlines()[0]
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one."""
     choices = list(choices)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 
@@ -22,7 +23,10 @@ def kernel(*signatures: str) -> Callable[[Callable[..., Any]], Callable[..., Any
             with IMPORT_LOCK:
                 import numba
 
-                return numba.njit(list(signatures), cache=True, nogil=True, error_model="numpy")(function)
+                options: Any = {"nogil": True, "error_model": "numpy"}
+                with suppress(RuntimeError, OSError):  # some containers have nowhere to keep it
+                    return numba.njit(list(signatures), cache=True, **options)(function)
+                return numba.njit(list(signatures), **options)(function)
 
         @wraps(function)
         def call(*arguments: Any) -> Any:

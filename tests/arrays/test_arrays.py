@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import dask
 import numpy as np
 import odc.stac
@@ -7,6 +10,7 @@ import xarray as xr
 
 import fenmap
 from support import scenes, stored
+from support.servers import file_server, requests_to
 
 
 def test_nothing_is_computed_until_asked(mosaic):
@@ -132,3 +136,27 @@ def test_counts_are_refused(dtype):
     bands = {band: (("y", "x"), counts.astype(dtype)) for band, counts in scenes.painted(scenes.lake()).items()}
     with pytest.raises(fenmap.InputError, match="cannot be reflectance"):
         fenmap.detect_water(xr.Dataset(bands))
+
+
+def test_a_window_of_the_cube_reads_only_its_own_blocks(tmp_path):
+    items = [scenes.write_scene(tmp_path, f"s{day}", scenes.coast(1024), day=f"2024-03-0{day}") for day in (1, 2)]
+    with file_server(tmp_path) as url:
+        cube = fenmap.load([scenes.served(item, tmp_path, url) for item in items], chunk=128)
+        assert requests_to(url) == []
+        cube.nir[1, 300:350, 400:450].compute()
+        asked = requests_to(url)
+    assert {path for _, path, *_ in asked} == {"/s2/nir.tif", "/s2/scl.tif"}
+    assert sum(size for *_, size, _ in asked) < (tmp_path / "s2" / "nir.tif").stat().st_size / 10
+
+
+def test_a_full_size_foreign_scene_is_mapped_in_little_memory(tmp_path):
+    """Its three bands alone are 1.4 GB."""
+    script = """
+import dask, dask.array as da, fenmap, resource, sys, xarray as xr
+dask.config.set(num_workers=2)
+noise = lambda: da.random.default_rng(0).random((10980, 10980), chunks=1024, dtype="float32") / 100
+cube = xr.Dataset({band: (("y", "x"), noise() + level) for band, level in dict(green=0.05, nir=0.01, swir16=0).items()})
+assert fenmap.write(fenmap.detect_water(cube), sys.argv[1]).dates["1970-01-01"]["observed"] == 1
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20))
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script, tmp_path / "water.zarr"])) < 0.9

@@ -11,6 +11,7 @@ from sklearn.isotonic import IsotonicRegression
 
 import fenmap
 from fenmap.dynamics import filling
+from fenmap.dynamics.curves import read_reference
 from fenmap.dynamics.runs import Runs
 from fenmap.engine import bodies as engine
 from support import INLAND, refused, run, scenes, water_store
@@ -161,7 +162,7 @@ def test_the_sea_is_no_body_and_no_inland_water(tmp_path):
     zone = table(store, zones=polygons(all=(0, 0, 100, 100)), coastline=land).iloc[0]
     assert (zone.water_km2, zone.sea_km2) == pytest.approx((river, 3000 * PIXEL_KM2), rel=0.001)
     maps[0, 40:50, 20:68] = 0
-    with pytest.raises(fenmap.InputError, match="no inland water"):
+    with pytest.raises(fenmap.InputError, match="No inland water"):
         table(water_store(tmp_path / "sea.zarr", maps, days(1)), coastline=land)
 
 
@@ -211,6 +212,7 @@ def reservoir(tmp_path):
     [
         "area_km2,volume_hm3\n0.1,1.5\n0.6,6.5\n",
         "\ufeffLake survey 2020\r\n\r\nLevel;Area (km²);Volume (hm³)\r\n570;0,6;6,5\r\n;;\r\n560;0,1;1,5\r\n",
+        "Area, volume and level\narea_m2;volume_hm3\n100.000;1,5\n600.000;6,5",
         "body\tAREA HA\tstorage hm3\nlake \t10\t1.5\nLAKE\t60\t6.5\nother\t5\t1\n",
         'area_m2, volume_hm3\n"100,000.0", 1.5\n"600,000.0", 6.5',
     ],
@@ -225,6 +227,9 @@ def test_storage_from_tables_as_people_save_them(reservoir, text):
     [
         ("area,volume\n1,2\n3,4", "no unit"),
         ("area_m2;volume\n100,000;2\n600,000;4", "line 2.*decimal mark"),
+        ("area_m2;volume\n100.000;2\n600.000;4", "line 2.*decimal mark"),
+        ("body,area_km2,volume\nLake,0.1,2\n,0.6,4", "line 3 names no body"),
+        ("Lake name,area_km2,volume\npond,1,2\npond,2,3", "no row for any"),
         ("area_km2,volume\n0,1,1,5\n0,6,6,5", "more cells"),
         ("area_km2,volume\n0.1,n/a", "line 2.*not a number"),
         ("area_km2,volume\n0.1,5\n0.6,4", "rising"),
@@ -236,3 +241,36 @@ def test_unclear_tables_are_refused_and_leave_nothing(reservoir, tmp_path, text,
     with pytest.raises(fenmap.InputError, match=words):
         reservoir(text)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["v.csv", "w.zarr"]
+
+
+def test_a_lake_cut_by_the_map_or_the_area_is_at_its_edge(tmp_path):
+    off_grid, masked = (RADIUS < 30)[None, :, 40:], np.where(np.arange(100) < 40, 255, RADIUS < 30)[None]
+    for name, maps in {"grid": off_grid, "area": masked}.items():
+        store = water_store(tmp_path / f"{name}.zarr", maps, days(1))
+        assert table(store).at_edge.all() and table(store, bodies=polygons(lake=(-50, 0, 100, 100))).at_edge.all()
+
+
+def test_zones_far_larger_than_the_map_and_polygons_of_any_kind(tmp_path):
+    store, states = water_store(tmp_path / "w.zarr", [RADIUS < 30], days(1)), shapely.box(-125, 25, -66, 49)
+    zones = geopandas.GeoDataFrame({"id": [101.0, 7.0]}, geometry=[states, shapely.box(-180, -90, 180, 90)], crs=4326)
+    zones.to_parquet(tmp_path / "zones.parquet")
+    rows = table(store, zones=tmp_path / "zones.parquet").query("period == '2023'")
+    assert rows.zone.tolist() == [101, 7] and rows.zone.dtype == int
+    expected = Geod(ellps="WGS84").geometry_area_perimeter(states.segmentize(0.1))[0] / 1e6
+    assert rows.unobserved_km2.tolist() == pytest.approx([expected, 510_065_622], rel=1e-5)
+    for bodies in (states, zones.geometry[:1], zones[:1].assign(name=[["a", "b"]])):
+        assert table(store, bodies=bodies).water_km2[0] == rows.water_km2.iloc[0]
+
+
+def test_a_gauge_record_with_gaps(tmp_path):
+    (tmp_path / "gauge.csv").write_text(
+        "Date,area_ha,updated\n5 January 2020,250,x\n2020/01/06,NA,x\n07-Jan-2020,300,x"
+    )
+    dates, areas = read_reference(tmp_path / "gauge.csv", ["lake"])["lake"]
+    assert (dates.astype(str).tolist(), areas.tolist()) == (["2020-01-05", "2020-01-07"], [2.5, 3])
+
+
+def test_what_cannot_be_meant_is_refused(tmp_path):
+    store = water_store(tmp_path / "w.zarr", [RADIUS < 30], days(1))
+    assert "local path" in refused("series", store, "-o", "s3://bucket/series.csv")
+    assert "no land" in refused("series", store, "-o", tmp_path / "s.csv", "--coastline", "10,10,11,11")

@@ -163,3 +163,17 @@ def test_a_plain_zarr_store_will_do(water, tmp_path):
     for name in ("water", "plain"):
         fenmap.summarize(tmp_path / f"{name}.zarr", tmp_path / name)
     assert stored(tmp_path / "plain").equals(stored(tmp_path / "water"))
+
+
+def test_a_copy_made_with_xarray_is_read_by_its_arrays_and_never_harmed(water, tmp_path):
+    """It keeps the attributes of the whole store."""
+    edited = stored(water).isel(time=slice(3, None), x=slice(1, None)).drop_encoding()
+    edited.to_zarr(tmp_path / "copy.zarr", consolidated=False)
+    fenmap.summarize(tmp_path / "copy.zarr", tmp_path / "s.zarr")
+    np.testing.assert_array_equal(stored(tmp_path / "s.zarr").wet_count, (edited.water == 1).sum("time"))
+    assert "--overwrite" in refused("summarize", tmp_path / "copy.zarr", "-o", tmp_path / "s.zarr")
+
+    stored(tmp_path / "s.zarr", decode_times=False).drop_encoding().to_zarr(tmp_path / "mine.zarr", consolidated=False)
+    assert "--overwrite" in refused("summarize", water, "-o", tmp_path / "mine.zarr")
+    assert "cluster" in refused("summarize", water, "-o", tmp_path / "mine.zarr", "--overwrite", "--cluster=locl")
+    assert (tmp_path / "mine.zarr" / "wet_count").is_dir()

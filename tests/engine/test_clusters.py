@@ -196,3 +196,6 @@ def test_cluster_files(lake, tmp_path):
     }.items():
         (tmp_path / "cluster.yaml").write_text(text)
         assert words in refused("water", lake, "-o", tmp_path / "water.zarr", "--cluster", tmp_path / "cluster.yaml")
+    (tmp_path / "cluster.yaml").write_text('kind: local\noptions:\n  token: "SECRET')
+    message = refused("water", lake, "-o", tmp_path / "water.zarr", "--cluster", tmp_path / "cluster.yaml")
+    assert "line 3" in message and "SECRET" not in message

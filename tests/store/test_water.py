@@ -68,6 +68,8 @@ def test_far_apart_scenes_cost_only_their_tiles(tmp_path, out):
     assert store.water.dtype == np.uint8
     assert (store.water[0, 5000:5100] == 255).all() and (store["flags"][0, 5000:5100] == 1).all()
     assert len(contents(out / "water" / "c")) == 2
+    fenmap.summarize(out, tmp_path / "summary.zarr", coastline="none")
+    assert fenmap.status(tmp_path / "summary.zarr").parts["all"]["done"] == 2
 
 
 @pytest.mark.parametrize(

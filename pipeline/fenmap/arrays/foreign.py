@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.graph_manipulation import clone
 
 from fenmap.arrays.lazy import label
 from fenmap.bands import find_band
@@ -44,9 +44,10 @@ def detect(cube: xr.Dataset, detector: Detector, seed: int) -> xr.DataArray:
         for band, layer in zip(detector.bands, bands, strict=True)
     ]
 
-    # A copy of the graph feeds the sample. Shared blocks would all be held until the fit is done.
+    # Fusing makes the sample compute its own blocks. Shared ones would all be held until the fit is done.
     samples = [array[:, *lattice(array.shape[1:])].rechunk((1, -1, -1)) for array in arrays]
-    samples = list(clone(*samples, seed=0)) if is_lazy and samples[0].size < arrays[0].size else samples
+    if is_lazy and samples[0].size < arrays[0].size:
+        samples = [dask.optimize(sample)[0] for sample in samples]
     seeds = [scene_seed(seed, scene) for scene in _scene_names(cube, len(arrays[0]))]
     options = {"detector": detector, "codings": codings}
     fits = da.map_blocks(_fit, *samples, seeds=seeds, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object), **options)

@@ -10,8 +10,7 @@ from fenmap.kernel import kernel
 # dark, where it would otherwise let shaded vegetation through.
 _LEAST_NIR_EXCESS, _MOST_NIR_EXCESS = np.float32(0.01), np.float32(0.025)
 # Without SWIR nothing else rules out bare banks and shade, so the allowance is only what the scene's
-# own water calls for: half its NIR, which haze and sediment raise, but no less than noise.
-_NIR_NOISE = 0.005
+# own water calls for: half its NIR, which haze and sediment raise.
 # Suspended sediment lifts NIR further, but the water is then bright in green and still black in SWIR.
 _TURBID_NIR_RATIO, _TURBID_GREEN, _TURBID_SWIR = np.float32(1.6), np.float32(0.08), np.float32(0.04)
 # Snow, ice and cloud can have the shape of water's spectrum, at a far higher level.
@@ -35,7 +34,7 @@ def conditions(pixels: np.ndarray) -> list[float]:
     excess = _MOST_NIR_EXCESS
     if len(pixels) == 2:
         water = pixels[1][pixels[1] < np.minimum(pixels[0], _MOST_NIR)]
-        excess = np.clip(np.median(water) / 2 if water.size else 0, _NIR_NOISE, _MOST_NIR_EXCESS)
+        excess = np.clip(np.median(water) / 2 if water.size else 0, _LEAST_NIR_EXCESS, _MOST_NIR_EXCESS)
     return [*np.percentile(pixels[:2], _DARKEST, axis=1).clip(0).tolist(), float(excess)]
 
 

@@ -65,7 +65,9 @@ def join(
             bodies[index] = None if near.buffer(reach).covers(bodies[index]) else bodies[index] - near
         bodies = bodies[~shapely.is_missing(bodies)]
     if not bodies.size:
-        raise InputError("The maps hold no inland water body. Lower --min-area or --min-occurrence, or give --bodies.")
+        raise InputError(
+            "No inland water body was seen. Widen --dates, lower --min-area or --min-occurrence, or give --bodies."
+        )
     return shapely.normalize(shapely.simplify(shapely.intersection(bodies, shapely.box(0, 0, *grid.shape.xy)), 0))
 
 
@@ -90,7 +92,7 @@ def named(polygons: np.ndarray, grid: GeoBox, earlier: Path) -> Outlines:
             names[index] += "b"
         taken.add(names[index])
     order = np.argsort(names)
-    return Outlines(names[order], polygons[order])
+    return Outlines(names[order], polygons[order], np.zeros(order.size))
 
 
 def save(bodies: Outlines, grid: GeoBox, path: Path) -> None:

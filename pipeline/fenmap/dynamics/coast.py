@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 from fenmap.area import footprint, read_area
 from fenmap.cube.grid import in_pixels
 from fenmap.cube.window import Window
+from fenmap.errors import InputError
 
 _CELL = 5  # degrees
 _MARGIN = 0.02  # degrees
@@ -26,7 +27,10 @@ def sea_in_pixels(grid: GeoBox, coastline: Any) -> shapely.Geometry:
     if grid.crs is None or (isinstance(coastline, str | PathLike) and str(coastline).lower() == "none"):
         return shapely.Polygon()
     near = footprint(grid).buffer(_MARGIN) & shapely.box(-180, -90, 180, 90)
-    sea = _built_in_sea(near) if coastline is None else near - read_area(coastline)
+    land = read_area(coastline)
+    if land is not None and not land.intersects(near):
+        raise InputError("--coastline has no land on the map, so all of it would be sea. Check the file and its CRS.")
+    sea = _built_in_sea(near) if land is None else near - land
     return sea if sea.is_empty else shapely.make_valid(in_pixels(sea, grid), method="structure", keep_collapsed=False)
 
 

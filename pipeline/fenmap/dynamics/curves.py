@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 
@@ -15,7 +17,8 @@ from fenmap.period import read_period
 
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]  # by body name
 
-_BODY = {"body": r"^(body|name|id|lake|reservoir)$"}
+_BLANKS = ("", "-", "na", "n/a", "nan", "null")
+_BODY = {"body": r"^(((water.?)?body|lake|reservoir)(.?(name|id))?|name|id)$"}
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,21 @@ def read_volumes(path: str | PathLike, names: Sequence[object]) -> Volumes:
     for name, (areas, volumes) in curves.items():
         if len(areas) < 2 or (np.diff(areas) <= 0).any() or (np.diff(volumes) < 0).any():
             raise InputError(f"{path}: body {name} needs two or more different areas, with volume rising as area does.")
-    unit = re.sub(r"^.*(volume|storage|capacity)|[^a-z0-9]", "", table.titles["volume"].lower().replace("³", "3"))
+    typed = (
+        re.sub(r"(?i)^.*(volume|storage|capacity)", "", table.titles["volume"]).replace("³", "3").replace("10^", "1e")
+    )
+    unit = "_".join(re.findall(r"[^\W_]+", typed))
     return Volumes(f"storage_{unit}".rstrip("_"), curves)
 
 
 def read_reference(path: str | PathLike, names: Sequence[object]) -> Curves:
     """Dates and areas in km2."""
-    table = read_typed(Path(path), {"date": "date", "area": "area"}, _BODY)
+    table = read_typed(Path(path), {"date": r"(?<![a-z])date", "area": "area"}, _BODY)
+    table = replace(table, rows={line: row for line, row in table.rows.items() if row["area"].lower() not in _BLANKS})
     days = []
     for line, text in zip(table.rows, table.texts("date"), strict=True):
+        with suppress(ValueError):  # a month in words is never ambiguous
+            text = str(datetime.strptime(re.sub(r"([a-z]{3})[a-z]*|\W+", r"\1 ", text.lower()), "%d %b %Y").date())
         if not re.match(r"\d{4}([-/.]\d\d?[-/.]\d|\d{4})", text):
             raise InputError(f"{path} line {line}: '{text}' may be day or month first. Write dates as 2024-03-01.")
         days.append(read_period(text.replace("/", "-")).first)
@@ -59,6 +68,8 @@ def _by_body(table: Typed, x: np.ndarray, y: np.ndarray, names: Sequence[object]
     known = {str(name).casefold(): str(name) for name in names} | {str(name): str(name) for name in names}
     rows = defaultdict(list)
     for row, text in enumerate(table.texts("body") if "body" in table.titles else [str(names[0])] * len(x)):
+        if not text:
+            raise InputError(f"{table.path} line {list(table.rows)[row]} names no body. Repeat the name on every row.")
         if name := known.get(text) or known.get(text.casefold()):
             rows[name].append(row)
     if not rows:

@@ -47,17 +47,22 @@ def measure(pieces: Sequence[Piece], km2_beyond: np.ndarray, dates: int) -> dict
     bodies = km2_beyond.size
     classes = [_classes(piece, dates) for piece in pieces]
     results, at_edge = np.empty((dates, 7, bodies)), np.zeros((bodies, dates), bool)
+    rims_seen = [np.zeros(piece.rim.owner.size, bool) for piece in pieces]
     for date in range(dates):
         areas = np.zeros((bodies, filling.CLASSES))
-        for piece, options in zip(pieces, classes, strict=True):
+        for piece, options, rim_seen in zip(pieces, classes, rims_seen, strict=True):
             inside, rim = piece.unpacked(date)
             add_areas(
                 filling.classes_on(inside, options), piece.inside.owner, piece.inside.lengths, piece.pixel_km2, areas
             )
+            rim_seen |= rim != UNOBSERVED
             at_edge[piece.rim.owner[rim == WATER], date] = True
         filling.estimate(areas, km2_beyond, results[date])
 
     wet, seen, hidden, unknown, hidden_wet, unsure, disorder = np.ascontiguousarray(results.transpose(1, 2, 0))
+    for piece, rim_seen in zip(pieces, rims_seen, strict=True):  # as where the area mapped cuts a lake
+        cut = np.unique(piece.rim.owner[~rim_seen])
+        at_edge[cut] |= wet[cut] > 0
     whole = np.maximum(seen + hidden, 1e-12)
     enough = (seen >= _LEAST_SEEN * whole) & (unknown <= _MOST_UNKNOWN * whole)
     filled = np.where(enough, wet + hidden_wet, np.nan)

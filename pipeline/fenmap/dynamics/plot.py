@@ -39,5 +39,5 @@ def plot_series(
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
     if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize="small")
+        figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     return figure

@@ -30,12 +30,13 @@ class Runs:
 
     @classmethod
     def rim(cls, polygons: np.ndarray, shape: tuple[int, int]) -> Self:
-        """Those of the pixels inside that lie next to one outside, each as a run of its own."""
+        """Those of the pixels inside that lie next to one outside or off the grid, each as a run of its own."""
         ends = []
         for axis in (0, 1):
             owner, line, start, stop = _scan(polygons, shape[axis], axis)
+            start, stop = start.clip(0, shape[1 - axis]), stop.clip(0, shape[1 - axis])
             for place in (start, stop - 1):
-                keep = (stop > start) & (place >= 0) & (place < shape[1 - axis])
+                keep = stop > start
                 ends.append(np.array([owner, line, place] if axis == 0 else [owner, place, line])[:, keep])
         owner, row, column = np.concatenate(ends, axis=1)
         return cls(owner, row, column, column + 1)

@@ -24,6 +24,7 @@ class Typed:
     """A CSV file's columns, by the names in `read_typed`."""
 
     path: Path
+    separator: str
     titles: dict[str, str]
     rows: dict[int, dict[str, str]]  # by line number
 
@@ -31,30 +32,37 @@ class Typed:
         return [row[column] for row in self.rows.values()]
 
     def numbers(self, column: str) -> np.ndarray:
-        texts = [re.sub(r"[\s'’]", "", text).replace("\N{MINUS SIGN}", "-") for text in self.texts(column)]  # noqa: RUF001
-        # A mark is known to be the decimal one only where it cannot be grouping thousands.
-        decimal = {
-            mark for mark in ".," for text in texts if re.search(rf"[{mark}](\d\d?|\d{{4,}})$|^-?0[{mark}]", text)
-        }
-        decimal |= {max(".,", key=text.rfind) for text in texts if "." in text and "," in text}
-        values = []
-        for line, text in zip(self.rows, texts, strict=True):
-            if len(decimal) > 1 or ("," in text and not decimal):
-                problem = "mixes or does not show its decimal mark"
-            else:
-                plain = text.replace(".", "").replace(",", ".") if decimal == {","} else text.replace(",", "")
-                if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", plain):
-                    values.append(float(plain))
-                    continue
+        decimal, values = self._decimal_marks, []
+        for line, typed in zip(self.rows, self.texts(column), strict=True):
+            text = _ungrouped(typed)
+            plain = text.replace(".", "").replace(",", ".") if decimal == {","} else text.replace(",", "")
+            if re.search("[.,]", text) and len(decimal) != 1:
+                problem = "could be read with either decimal mark"
+            elif not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", plain):
                 problem = "is not a number"
-            raise InputError(f"{self.path} line {line}: {self.titles[column]} '{text}' {problem}. Write it as 1234.5.")
+            else:
+                values.append(float(plain))
+                continue
+            raise InputError(f"{self.path} line {line}: {self.titles[column]} '{typed}' {problem}. Write it as 1234.5.")
         return np.array(values)
+
+    @property
+    def _decimal_marks(self) -> set[str]:
+        """A mark is known to be the decimal one only where it cannot be grouping thousands."""
+        cells = [_ungrouped(row[name]) for row in self.rows.values() for name in row.keys() - {"body", "date"}]
+        marks = {m for m in ".," for cell in cells if re.search(rf"[{m}](\d\d?|\d{{4,}})$|^-?(0|\d{{4,}})[{m}]", cell)}
+        marks |= {max(".,", key=cell.rfind) for cell in cells if "." in cell and "," in cell}
+        return marks or ({"."} if self.separator == "," and not any("," in cell for cell in cells) else set())
 
     def km2(self, column: str) -> np.ndarray:
         unit = re.sub(r"^.*area|[^a-z0-9]", "", self.titles[column].lower().replace("²", "2"))
         if unit not in _KM2:
             raise InputError(f"{self.path}: '{self.titles[column]}' has no unit. Call it area_km2, area_ha or area_m2.")
         return self.numbers(column) * _KM2[unit]
+
+
+def _ungrouped(number: str) -> str:
+    return re.sub("[\\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", number).replace("\N{MINUS SIGN}", "-")
 
 
 def read_typed(path: Path, required: Mapping[str, str], optional: Mapping[str, str]) -> Typed:
@@ -72,7 +80,9 @@ def read_typed(path: Path, required: Mapping[str, str], optional: Mapping[str, s
             name: [index for index, title in enumerate(titles) if re.search(pattern, title, re.IGNORECASE)]
             for name, pattern in {**required, **optional}.items()
         }
-        if len({found[name][0] for name in required if found[name]}) < len(required):
+        below = next((later for later in lines[start + 1 :] if re.search(r"\w", later)), "")
+        is_title = all(re.search(pattern, below, re.IGNORECASE) for pattern in required.values())
+        if is_title or len({found[name][0] for name in required if found[name]}) < len(required):
             continue
         for name in (name for name, places in found.items() if len(places) > 1):
             raise InputError(f"{path} has several {name} columns: {[titles[i] for i in found[name]]}. Keep one.")
@@ -87,7 +97,7 @@ def read_typed(path: Path, required: Mapping[str, str], optional: Mapping[str, s
                 rows[number] = {
                     name: cells[place].strip() if place < len(cells) else "" for name, place in places.items()
                 }
-        return Typed(path, {name: titles[place] for name, place in places.items()}, rows)
+        return Typed(path, separator, {name: titles[place] for name, place in places.items()}, rows)
     raise InputError(f"{path} needs a header row with the columns {' and '.join(required)}.")
 
 

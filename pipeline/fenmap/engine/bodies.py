@@ -30,9 +30,10 @@ Columns = dict[str, np.ndarray]
 def find_patches(
     maps: WaterMaps, sea: shapely.Geometry, min_occurrence: float, workers: Workers, progress: bool
 ) -> list[Any]:
-    tasks = (partial(_patches, maps, tile, sea_near(sea, tile), min_occurrence) for tile in maps.tiles)
+    tiles = maps.tiles()
+    tasks = (partial(_patches, maps, tile, sea_near(sea, tile), min_occurrence) for tile in tiles)
     found = []
-    with progress_bar(len(maps.tiles), progress, "Finding bodies") as advance:
+    with progress_bar(len(tiles), progress, "Finding bodies") as advance:
         for patches in workers.map(tasks):
             found += patches
             advance(1)
@@ -82,7 +83,7 @@ def body_series(
     size = min(max(_ROWS_A_BATCH // dates, 1), _MOST_BODIES_A_BATCH)
     right, bottom = shapely.bounds(bodies.polygons)[:, 2:].T // maps.chunk
     order = np.lexsort((right, bottom)) if len(bodies.names) > size else np.arange(len(bodies.names))
-    polygons, beyond = bodies.polygons[order], bodies.km2_beyond(maps.grid)[order]
+    polygons, beyond = bodies.polygons[order], bodies.km2_beyond[order]
     tiles, rims = (make(polygons, shape).by_tile(maps.chunk, shape) for make in (Runs.inside, Runs.rim))
     batches = {tile: np.unique(runs.owner // size).tolist() for tile, runs in tiles.items()}
     unread = np.bincount([batch for listed in batches.values() for batch in listed], minlength=-(-order.size // size))

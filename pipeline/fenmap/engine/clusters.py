@@ -10,7 +10,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
-from fenmap.errors import InputError, unknown
+from fenmap.errors import InputError, unknown, yaml_problem
 
 _JOB_QUEUES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF"}
 
@@ -34,7 +34,7 @@ def read_cluster(source: Any) -> ClusterFile:
             raise unknown("cluster", source, ["threads", "local", "gateway", "tcp://HOST:PORT", "FILE.yaml"])
         return ClusterFile.model_validate(yaml.safe_load(Path(source).read_bytes()))
     except yaml.YAMLError as error:
-        raise InputError(f"Cannot read the cluster file {source}: {error}") from None
+        raise InputError(f"Cannot read the cluster file {source}: {yaml_problem(error)}") from None
     except ValidationError as error:
         problem = error.errors()[-1]
         key = problem["loc"][0] if problem["loc"] else "The file"

@@ -46,10 +46,10 @@ def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> 
     objects = Objects.at(output.location)
     _check_output(objects, plan.cube.layout)
     if found := WaterStore.find(objects, output.overwrite):
-        fit_to_store(plan, found)  # refuses before a cluster is started
+        plan = fit_to_store(plan, found)  # refuses before a cluster is started
     with workers_on(output.cluster, _threads(plan.cube.layout)) as workers:
         # Most bad input shows in the first fit, and must show before an old store is cleared.
-        first = None if found and not workers.client else _first_fit(plan, workers)
+        first = _first_fit(plan, workers, found)
         with WaterStore.taken(objects, output.overwrite) as (store, lease):
             workers.everywhere(lease.check)
             if store:
@@ -57,8 +57,8 @@ def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> 
             else:
                 layout, layers = plan.cube.layout, [*plan.detector.layers, "flags"]
                 store = WaterStore.create(objects, plan.settings, layout.grid, layout.chunk, layers, output.zarr_format)
-                if first:
-                    save_fit(objects, *first)
+            if first:
+                save_fit(objects, *first)
             days = plan.cube.layout.days
             work = {day: [scene_work(plan, placement) for placement in placed] for day, placed in days.items()}
             written = _Run(plan.cube.layout, work, store, lease, workers).finish(output.progress)
@@ -67,9 +67,13 @@ def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> 
     return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
 
 
-def _first_fit(plan: WaterPlan, workers: Workers) -> tuple[str, Fit] | None:
-    """The first scene's fingerprint and fit, if it can be read."""
-    scene = scene_work(plan, next(iter(plan.cube.layout.days.values()))[0])
+def _first_fit(plan: WaterPlan, workers: Workers, store: WaterStore | None) -> tuple[str, Fit] | None:
+    """The fingerprint and fit of the first scene that is new to the store, if it can be read."""
+    known = {name for day in (store.dates if store else {}).values() for name in day["scenes"]}
+    placements = (placement for placed in plan.cube.layout.days.values() for placement in placed)
+    if not (new := next((placement for placement in placements if placement.scene.id not in known), None)):
+        return None
+    scene = scene_work(plan, new)
     fit = workers.submit(scene.fit).result()
     if "failure" in fit and workers.client and "failure" not in scene.fit():
         raise InputError(

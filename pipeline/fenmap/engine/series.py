@@ -67,6 +67,10 @@ def series(
     given = zones if bodies is None else bodies
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"The output must end in .csv or .parquet, unlike {output}.")
+    if "://" in f"{output}{plots}":
+        raise InputError("Tables and plots are written on this machine. Give a local path, and copy them afterwards.")
+    if plots and Path(plots).is_file():
+        raise InputError(f"--plots takes a folder, and {plots} is a file.")
     if zones is not None and (bodies is not None or volumes or plots):
         raise InputError("--bodies, --volumes and --plots are for water bodies. Run --zones on its own.")
     if reference and not plots:
@@ -101,6 +105,8 @@ def series(
                 curves = read_volumes(volumes, outlines.names.tolist()) if volumes else None
                 _write_bodies(maps, outlines, names, curves, plotter, workers, progress, write, result)
 
+    if outlines.is_numbered:
+        result.notes.append("No attribute names each polygon once, so they are numbered in order. See --field.")
     if outlines.off_map:
         result.notes.append(f"Left out: {count(outlines.off_map, 'feature')} with no area on the map.")
     if maps.gaps:
@@ -126,6 +132,10 @@ def _write_bodies(
         for row, member in enumerate(members if plots else []):
             assert plots is not None
             plots.draw(member, days, sensors, {name: values[row] for name, values in columns.items()})
+    if volumes and (lacking := [str(name) for name in bodies.names if str(name) not in volumes.curves]):
+        result.notes.append(
+            f"No storage for {count(len(lacking), 'polygon')} that --volumes lacks, such as '{lacking[0]}'."
+        )
     result.notes.append(
         f"Of {count(names.size * days.size, 'row')}, {tallies[0]:,} are too hidden for a figure, {tallies[1]:,} "
         f"are outliers, and in {tallies[2]:,} the water reaches the polygon's edge."

@@ -54,7 +54,7 @@ def status(store: str | PathLike) -> Status:
     whole = Window.of(opened.grid.shape.yx).coarsened(attributes["chunk"], attributes["chunk"]).size
     parts = {}
     failures: dict[str, str] = {}
-    for name, about in attributes.get("dates", {"all": {"complete": attributes["complete"]}}).items():
+    for name, about in attributes.get("dates", {"all": attributes}).items():
         tiles = about.get("tiles", whole)
         records: list[Record] = [] if about["complete"] else list(opened.records(name).values())
         failed = sum(bool(record.get("failures")) for record in records)

@@ -94,34 +94,36 @@ def summarize(
     left_out = ["recurrence", "transitions"] * (not calendar.spans_years) + ["change"] * (not calendar.periods)
     compared = [[str(day) for day in _within(maps.days, period)] for period in calendar.periods or ()]
     settings = {
-        "maps": maps.fingerprint,
+        "input": maps.fingerprint,
         "period": [str(maps.days[0]), str(maps.days[-1])],
         "change": [[days[0], days[-1]] for days in compared],
         "coastline": digest(sea.wkb_hex),
         **vars(mosaic),
     }
-    layers = [name for name in LAYERS if name not in left_out]
-    with SummaryStore.taken(objects, overwrite) as (store, lease):
+    layers, occupied = [name for name in LAYERS if name not in left_out], maps.tiles()
+    with workers_on(cluster) as workers, SummaryStore.taken(objects, overwrite) as (store, lease):
+        workers.everywhere(lease.check)
         if store:
             store.check_settings(settings)
         else:
             axes = {"month": list(calendar.months), "year": [date(year, 1, 1) for year in calendar.years]}
             store = SummaryStore.create(objects, settings, maps.grid, maps.chunk, layers, axes, zarr_format)
+            store.attributes["tiles"] = len(occupied)
         records, arrays = store.records("all"), store.arrays()
-        tiles = [tile for tile in maps.tiles if tile not in records]
-        with workers_on(cluster) as workers, progress_bar(len(tiles), progress, "Summing tiles") as advance:
+        tiles = [tile for tile in occupied if tile not in records]
+        with progress_bar(len(tiles), progress, "Summing tiles") as advance:
             tasks = (_SumTile(maps, calendar, mosaic, tile, sea_near(sea, tile), lease, arrays) for tile in tiles)
             for tile, record in zip(tiles, workers.map(tasks), strict=True):
                 records[tile] = record
                 advance(1)
-        totals = _publish(store, maps, [records[tile] for tile in maps.tiles])
+        totals = _publish(store, maps, [records[tile] for tile in occupied])
     return Summarized(str(output), maps.days, totals, left_out, not maps.gaps, time.monotonic() - started)
 
 
 def _publish(store: SummaryStore, maps: WaterMaps, records: list[Record]) -> Record:
     source = root_attributes(maps.objects)
     totals = {key: round(sum(record[key] for record in records), 6) for key in records[0]}
-    pixels = source.get("area_pixels", maps.grid.width * maps.grid.height)
+    pixels = (maps.is_ours and source.get("area_pixels")) or maps.grid.width * maps.grid.height
     totals["observed"] = round(min(totals["observed"] / pixels, 1), 6)
     if not maps.gaps:
         origin = maps.objects.location + (f"/{item.KEY}" if maps.objects.exists(item.KEY) else "")

@@ -1,5 +1,6 @@
 """Where tasks run: this machine's threads, or a Dask cluster."""
 
+import asyncio
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -46,7 +47,11 @@ class Workers:
         """Run a check on each worker that a cluster has now."""
         if self.client:
             packed = Packed(task)
-            self.client.run(lambda: packed())  # Dask inspects the signature, and wants a function
+
+            async def run() -> None:  # a plain function would hold up the worker's event loop
+                await asyncio.to_thread(packed)
+
+            self.client.run(run)
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def zone_totals(
             advance(1)
 
     inland, at_sea = np.split(areas.transpose(2, 1, 0), 2)
-    unobserved = inland[NO_LOOK] + at_sea[NO_LOOK] + zones.km2_beyond(maps.grid)[:, None]
+    unobserved = inland[NO_LOOK] + at_sea[NO_LOOK] + zones.km2_beyond[:, None]
     observed = inland[DRY:].sum(axis=0) + at_sea[DRY:].sum(axis=0)
     is_year = np.arange(len(periods)) >= len(calendar.months)
     return periods, {

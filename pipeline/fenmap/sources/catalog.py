@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from fenmap.bands import BANDS, sensor_name
-from fenmap.errors import InputError, unknown
+from fenmap.errors import InputError, unknown, yaml_problem
 from fenmap.masks import CLASSES, SCHEMES, Rule
 
 
@@ -96,7 +96,7 @@ def read_catalog(path: Path) -> Catalog:
     try:
         return Catalog.model_validate(yaml.load(path.read_bytes(), yaml.CSafeLoader))
     except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the catalog file {path}: {error}") from None
+        raise InputError(f"Cannot read the catalog file {path}: {yaml_problem(error)}") from None
     except ValidationError as error:
         raise InputError(f"The catalog file {path} is not valid. {_explain(error.errors()[-1])}") from None
 

@@ -44,7 +44,7 @@ def harmonise(item: Item, catalog: Catalog | None, hints: Hints) -> Item:
     if not keys:
         raise InputError(
             f"Scene {item['id']} has no band that fenmap knows. Its assets: {', '.join(item['assets'])}. "
-            "Give --sensor, or describe them in a catalog file."
+            "Leave it out with --collection, give --sensor, or describe its assets in a catalog file."
         )
 
     assets, reasons = {}, {}

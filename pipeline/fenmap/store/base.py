@@ -58,12 +58,12 @@ class Store:
         cls.find(objects, overwrite)  # so that no lock is put in a place that is not ours
         if objects.path and objects.path.is_file():
             objects.path.unlink()
+        was_empty = not objects.names()
         with leased(objects) as lease:
             try:
                 yield cls.find(objects, overwrite), lease
             except InputError:
-                is_ours = objects.names() == ["records"] or "fenmap_store" in root_attributes(objects)
-                if objects.path and is_ours and objects.exists(lease.key) and not objects.names("records/tiles"):
+                if objects.path and was_empty and objects.exists(lease.key) and not objects.names("records/tiles"):
                     shutil.rmtree(objects.path)
                 raise
 
@@ -140,7 +140,7 @@ class Store:
 
 
 def root_attributes(objects: Objects) -> Record:
-    """Empty if there is no Zarr store."""
+    """Empty if there is no Zarr store. Only a store that fenmap made has `fenmap_store`."""
     try:
         v3, v2 = objects.read_many(["zarr.json", ".zattrs"])
     except ValueError:
@@ -148,6 +148,9 @@ def root_attributes(objects: Objects) -> Record:
     attributes = (v3 or {}).get("attributes") or v2 or {}
     if "fenmap_store" in attributes and attributes.get("format_version", 0) > FORMAT_VERSION:
         raise InputError(f"{objects.location} was written by fenmap {attributes['fenmap_version']}. Upgrade fenmap.")
+    # xarray copies the attributes along with an edited or cropped store, but not the records.
+    if "settings" in attributes and not {"zarr.json", ".zgroup"} & set(objects.names("records")):
+        attributes.pop("fenmap_store", None)
     return attributes
 
 

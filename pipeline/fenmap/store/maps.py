@@ -1,5 +1,6 @@
 """Reading the maps of a water store, a tile at a time."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -33,10 +34,17 @@ class WaterMaps:
     sensors: tuple[str, ...]
     gaps: tuple[date, ...]
     fingerprint: str
+    is_ours: bool
 
-    @property
     def tiles(self) -> list[Window]:
-        return list(Window.of(self.grid.shape.yx).tiles(self.chunk, self.chunk))
+        """Those where anything was ever observed, or failing that the first."""
+        tiles = list(Window.of(self.grid.shape.yx).tiles(self.chunk, self.chunk))
+        if not self.is_ours:
+            return tiles
+        written = {tuple(key.split("/")[-2:]) for key in self.objects.keys("water/")}
+        return [
+            tile for tile in tiles if (str(tile.top // self.chunk), str(tile.left // self.chunk)) in written
+        ] or tiles[:1]
 
     @property
     def chunk(self) -> int:
@@ -54,7 +62,8 @@ def open_maps(location: str | PathLike, period: Period, allow_gaps: bool) -> Wat
     objects = Objects.at(location)
     attributes = root_attributes(objects)
     if "fenmap_store" not in attributes:
-        grid, dates = _foreign(objects)
+        grid, days = _foreign(objects)
+        dates = {day: attributes.get("dates", {}).get(day, {"complete": True, "scenes": {}}) for day in days}
     elif attributes["fenmap_store"] != "water":
         raise InputError(f"{location} is a {attributes['fenmap_store']} store. Give the one that `fenmap water` made.")
     elif not attributes.get("dates") or timeline.is_moving(objects):
@@ -64,6 +73,8 @@ def open_maps(location: str | PathLike, period: Period, allow_gaps: bool) -> Wat
     chosen = {date.fromisoformat(day): about for day, about in dates.items() if date.fromisoformat(day) in period}
     if not chosen:
         raise InputError(f"{location} has no map on those dates. It has {min(dates)} to {max(dates)}.")
+    if min(chosen) < schema.EPOCH:
+        raise InputError(f"{location} has a map of {min(chosen)}. Dates before 1970 are not supported: narrow --dates.")
     gaps = tuple(day for day, about in chosen.items() if not about["complete"])
     if gaps and not allow_gaps:
         raise InputError(
@@ -72,9 +83,23 @@ def open_maps(location: str | PathLike, period: Period, allow_gaps: bool) -> Wat
         )
     array = zarr.open_array(objects.store, path="water", mode="r")
     first = list(dates).index(str(min(chosen)))
-    fingerprint = digest([attributes.get("settings", objects.location), [[str(d), a] for d, a in chosen.items()]])
+    # Nothing tells whether a foreign store has changed, so it never counts as the same.
+    fingerprint = digest(
+        [
+            attributes["settings"] if "fenmap_store" in attributes else uuid.uuid4().hex,
+            [[str(d), a] for d, a in chosen.items()],
+        ]
+    )
     return WaterMaps(
-        objects, array, grid, tuple(chosen), first, tuple(map(_sensor, chosen.values())), gaps, fingerprint
+        objects,
+        array,
+        grid,
+        tuple(chosen),
+        first,
+        tuple(map(_sensor, chosen.values())),
+        gaps,
+        fingerprint,
+        "fenmap_store" in attributes,
     )
 
 
@@ -83,7 +108,7 @@ def _sensor(day: Record) -> str:
     return "+".join(sorted({"sentinel-2" if sensor == "msi" else "landsat" for sensor in sensors})) or "unknown"
 
 
-def _foreign(objects: Objects) -> tuple[GeoBox, dict[str, Record]]:
+def _foreign(objects: Objects) -> tuple[GeoBox, list[str]]:
     """A Zarr store from elsewhere will do if its `water` is like ours."""
     import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
     import xarray as xr
@@ -100,4 +125,4 @@ def _foreign(objects: Objects) -> tuple[GeoBox, dict[str, Record]]:
     days = [str(day) for day in water.time.values.astype("datetime64[D]")]
     if days != sorted(set(days)):
         raise problem
-    return water.odc.geobox, {day: {"complete": True, "scenes": {}} for day in days}
+    return water.odc.geobox, days
