@@ -129,9 +129,9 @@ def _write_bodies(
         write(_table("body", names[members], {"date": days, "sensor": sensors}, columns))
         bias.add(columns)
         tallies += [np.isnan(columns["filled_km2"]).sum(), columns["outlier"].sum(), columns["at_edge"].sum()]
-        for row, member in enumerate(members if plots else []):
-            assert plots is not None
-            plots.draw(member, days, sensors, {name: values[row] for name, values in columns.items()})
+        if plots:
+            for row, member in enumerate(members):
+                plots.draw(member, days, sensors, {name: values[row] for name, values in columns.items()})
     if volumes and (lacking := [str(name) for name in bodies.names if str(name) not in volumes.curves]):
         result.notes.append(
             f"No storage for {count(len(lacking), 'polygon')} that --volumes lacks, such as '{lacking[0]}'."
