@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class Detector:
     `X` holds one pixel a row and the reflectance of `bands` in its columns. All that `fit` learns is
     in `model_`, which is plain JSON.
     """
+
+    # Raised whenever the same settings would give another map, so that old and new tiles never mix.
+    version: ClassVar[int] = 1
 
     bands: tuple[str, ...] = ()
     random_state: int = 0

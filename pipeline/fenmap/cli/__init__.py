@@ -11,22 +11,15 @@ import typer
 from obstore.exceptions import BaseError as StorageError
 
 from fenmap import __version__
+from fenmap.cli import accuracy, compare, dynamics, flow, landcover, outputs, sharpen
 from fenmap.cli import options as shared
-from fenmap.cli.dynamics import series, summarize
-from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, given, with_options
+from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, Source, given, with_options
 from fenmap.cli.waterdetect import waterdetect
 from fenmap.errors import FenmapError, InputError, redact
 
 _INTERRUPTED = 130  # what typer makes of Ctrl-C
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-Source = Annotated[
-    list[str],
-    typer.Argument(
-        help="A catalog (such as earth-search), a STAC API or file, downloaded products, or GeoTIFFs.", metavar="SOURCE"
-    ),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -102,6 +95,7 @@ def water(
     output: Annotated[str, typer.Option("--output", "-o", help="The Zarr store.", metavar="OUT.zarr")],
     method: Annotated[str, typer.Option(help="cluster, waterdetect, ndwi, mndwi, awei or mbwi.")] = "cluster",
     threshold: Annotated[str | None, typer.Option(help="For an index: a number (default 0) or otsu.")] = None,
+    probability: Annotated[bool, typer.Option("--probability", help="Also store how likely water is.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")] = False,
     overwrite: Overwrite = False,
     **options: Any,
@@ -112,7 +106,7 @@ def water(
     """
     from fenmap import api
 
-    options = given(options | {"method": method, "threshold": threshold})
+    options = given(options | {"method": method, "threshold": threshold, "probability": probability or None})
     if dry_run:
         print(api.dry_run(source, **{key: options[key] for key in options.keys() - {"cluster", "zarr_format"}}))
         return
@@ -139,8 +133,10 @@ def status(
         raise typer.Exit(GAPS)
 
 
-for _command in (summarize, series, waterdetect):
-    app.command()(_command)
+for _module in (dynamics, landcover, sharpen, accuracy, compare, outputs, flow):
+    for _command in _module.COMMANDS:
+        app.command()(_command)
+app.command()(waterdetect)
 
 
 def main() -> None:

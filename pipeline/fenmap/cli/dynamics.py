@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fenmap.cli.options import GAPS, SEARCH, WORK, Overwrite, given, option, with_options
+from fenmap.cli.options import SEARCH, WORK, Overwrite, given, option, report, with_options
 
 Water = Annotated[str, typer.Argument(help="The store that `fenmap water` made.", metavar="WATER.zarr")]
 
@@ -37,12 +37,6 @@ _EXTRAS = {
 }
 
 
-def _report(result: Any) -> None:
-    print(result)
-    if not result.complete:
-        raise typer.Exit(GAPS)
-
-
 @with_options({"Options": _SHARED | {"zarr_format": WORK["zarr_format"]}, "Mosaic": _MOSAIC, "Change": _CHANGE})
 def summarize(
     water: Water,
@@ -56,7 +50,7 @@ def summarize(
     """
     from fenmap.engine.summarize import summarize
 
-    _report(summarize(water, output, overwrite=overwrite, **given(options)))
+    report(summarize(water, output, overwrite=overwrite, **given(options)))
 
 
 @with_options({"Options": _SHARED, "Polygons": _POLYGONS, "For bodies": _EXTRAS})
@@ -72,4 +66,7 @@ def series(
     """
     from fenmap.engine.series import series
 
-    _report(series(water, output, overwrite=overwrite, **given(options)))
+    report(series(water, output, overwrite=overwrite, **given(options)))
+
+
+COMMANDS = summarize, series

@@ -9,6 +9,12 @@ import typer
 BAD_INPUT, GAPS = 2, 3  # exit statuses
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at the output.")]
+Source = Annotated[
+    list[str],
+    typer.Argument(
+        help="A catalog (such as earth-search), a STAC API or file, downloaded products, or GeoTIFFs.", metavar="SOURCE"
+    ),
+]
 Options = dict[str, tuple[Any, dict[str, Any]]]
 
 
@@ -84,6 +90,13 @@ def with_options(panels: dict[str, Options]) -> Callable[[Callable[..., None]], 
         return command
 
     return decorate
+
+
+def report(result: Any) -> None:
+    """Print what a command made, and exit with its own status if that has gaps."""
+    print(result)
+    if not result.complete:
+        raise typer.Exit(GAPS)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -25,9 +25,6 @@ from fenmap.sources.geotiff import describe, is_raster
 from fenmap.store.base import stored_grid
 from fenmap.store.schema import describe_grid
 
-# Raised whenever the same settings would give another map, so that old and new tiles never mix.
-ALGORITHM_VERSION = 1
-
 
 @dataclass(frozen=True, repr=False)
 class CubePlan:
@@ -91,7 +88,7 @@ class WaterPlan:
     def settings(self) -> dict[str, Any]:
         """With the grid, the identity of a store."""
         options = {key: value for key, value in self.detector.get_params().items() if key not in _PER_SCENE}
-        identity = {"method": self.method, **options, "seed": self.seed, "algorithm": ALGORITHM_VERSION}
+        identity = {"method": self.method, **options, "seed": self.seed, "algorithm": self.detector.version}
         return json.loads(json.dumps(identity | self.cube.settings, default=float))
 
     @cached_property

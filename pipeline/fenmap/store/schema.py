@@ -34,6 +34,7 @@ WATER_LAYERS = {
     "flags": Layer(
         {"long_name": "why a pixel is unobserved; 0 if it is not", **_FLAGS}, int(Flag.NO_DATA), axis="time"
     ),
+    "probability": Layer({"long_name": "chance of water", "units": "percent", "nodata": UNOBSERVED}, axis="time"),
     "clusters": Layer({"long_name": "1 water, 2 and up other clusters, 0 clipped", "nodata": UNOBSERVED}, axis="time"),
 }
 

@@ -1,0 +1,40 @@
+"""Timing whole commands."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks import inputs
+
+ROUNDS = int(os.environ.get("ROUNDS", 3))
+OUT = inputs.HOME / "out.zarr"
+FENMAP = [sys.executable, "-m", "fenmap"]
+LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+YARDSTICK = [sys.executable, Path(__file__).with_name("yardsticks.py")]
+
+
+def measure(command):
+    """Wall seconds, and the peak bytes in use over all its processes."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error, psutil.TimeoutExpired):
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
+            process.wait(0.1)
+    assert process.returncode == 0, command
+    return time.perf_counter() - started, peak
+
+
+def compare(title, **commands):
+    """Take turns, so that a noisy minute hits every command alike. Times are relative to the first."""
+    print(f"\n{title}")
+    rounds = [[measure(command) for command in commands.values()] for _ in range(ROUNDS)]
+    walls = [statistics.median(wall for wall, _ in runs) for runs in zip(*rounds, strict=True)]
+    for name, wall, runs in zip(commands, walls, zip(*rounds, strict=True), strict=True):
+        print(f"  {name:<10} {wall:6.2f} s {wall / walls[0]:6.2f}x {max(peak for _, peak in runs) / 2**30:6.2f} GiB")
