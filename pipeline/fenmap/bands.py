@@ -20,7 +20,7 @@ NUMBERS: dict[str, dict[str, str | None]] = {
         "1": "coastal", "2": "blue", "3": "green", "4": "red", "5": "nir", "6": "swir16",
         "7": "swir22", "8": None, "9": None, "10": "lwir", "11": None,
     },
-    "etm": {**_TM, "8": None},
+    "etm": {**_TM, "61": "lwir", "62": "lwir", "8": None},
     "tm": {**_TM},
 }  # fmt: skip
 
@@ -56,6 +56,8 @@ def sensor_name(text: str) -> str:
 
 def band_number(label: str) -> str | None:
     """'8a' for B8A, '3' for B03, SR_B3 or band3."""
+    if label.lower() in ("b61", "b62"):  # the two gains of ETM+'s thermal band
+        return label[1:]
     match = re.fullmatch(r"(?:sr|st|sre|fre)?b(?:and)?0?(8a|1[0-2]|[1-9])(?:[126]0m)?", _plain(label))
     return match[1] if match else None
 

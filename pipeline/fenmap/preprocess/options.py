@@ -33,6 +33,7 @@ class Preparation:
     max_slope: float
     mask_file: Mask | None
     dem: str | None
+    uncalibrated: bool = False  # raw counts will do, where they cannot be reflectance
     elevation: tuple[ElevationFile, ...] = ()
 
     def near(self, scene: Scene) -> "Preparation":
@@ -59,7 +60,7 @@ class Preparation:
             "mask_file": self.mask_file and named(self.mask_file.href, [self.mask_file.href]),
             "dem": self.dem and named(self.dem, [file.href for file in self.elevation]),
             "max_slope": self.dem and self.max_slope,
-        }
+        } | ({"uncalibrated": True} if self.uncalibrated else {})
 
 
 def prepare(
@@ -71,6 +72,7 @@ def prepare(
     mask_file: str | PathLike | None = None,
     dem: str | PathLike | None = None,
     max_slope: float = 15,
+    uncalibrated: bool = False,
 ) -> Preparation:
     if not 0 <= cloud_buffer <= _MOST_BUFFER:
         raise InputError(f"--cloud-buffer is in metres, from 0 to {_MOST_BUFFER}, not {cloud_buffer}.")
@@ -81,7 +83,8 @@ def prepare(
         href = absolute(str(mask_file))
         own = Mask(href, route_to(href, access_rules(None), False, False), 1, SCHEMES["user"])
     dem = None if dem is None else str(dem)
-    return Preparation(read_classes(mask), float(cloud_buffer), screen, rayleigh, float(max_slope), own, dem)
+    classes = read_classes(mask)
+    return Preparation(classes, float(cloud_buffer), screen, rayleigh, float(max_slope), own, dem, uncalibrated)
 
 
 def for_layout(preparation: Preparation, layout: Layout, requester_pays: bool) -> Preparation:

@@ -17,6 +17,7 @@ class Decision:
     scale: float
     offset: float
     reason: str
+    refusal: str | None = None  # for raw counts: what to tell a user who needs reflectance
 
 
 def settle_offset(counts: np.ndarray) -> Decision:
@@ -27,7 +28,7 @@ def settle_offset(counts: np.ndarray) -> Decision:
 
 
 def infer(counts: np.ndarray, dtype: str, sensor: str | None, name: str) -> Decision:
-    """For files that state nothing. Refuses counts that are neither reflectance nor reflectance x 10,000."""
+    """For files that state nothing. What is neither reflectance nor reflectance x 10,000 is raw counts."""
     if dtype.startswith("float") and (not counts.size or np.median(counts) <= _MOST_REFLECTANCE):
         return Decision(1.0, 0.0, "pixels: already reflectance")
     if not counts.size:
@@ -35,12 +36,12 @@ def infer(counts: np.ndarray, dtype: str, sensor: str | None, name: str) -> Deci
     dark, bright = _dark_ends(counts), counts.max()
     middle = np.median(counts, axis=1)
     if dtype.endswith("int8") or (bright <= 255 and (sensor != "msi" or dtype.startswith("float"))):
-        raise _not_reflectance(name, counts, "8-bit counts or percentages need their own --scale and --offset.")
+        return _raw(8, name, counts, "8-bit counts or percentages need their own --scale and --offset.")
     # Landsat writes zero reflectance as 5,000 (Level-1) or 7,273 (Level-2).
     if dark.min() > 4500 and sensor != "msi":
-        raise _not_reflectance(name, counts, "For Landsat Collection 2 Level-2 give --scale 0.0000275 --offset -0.2.")
+        return _raw(16, name, counts, "For Landsat Collection 2 Level-2 give --scale 0.0000275 --offset -0.2.")
     if middle.max() > 15_000:
-        raise _not_reflectance(name, counts, "Give --scale: 0.00001526 if full reflectance is 65,535.")
+        return _raw(16, name, counts, "Give --scale: 0.00001526 if full reflectance is 65,535.")
     # The offset of 2022: nothing much darker than 1000, in a scene with water or leaves that should be.
     has_dark_ground = dark[1:].min(initial=np.inf) < 1300 or (
         dark.min() >= 1000 and middle[1:2].sum() > 2.2 * middle[0]
@@ -68,8 +69,10 @@ def _dark_ends(counts: np.ndarray) -> np.ndarray:
     return np.percentile(counts, _DARK_END, axis=1)
 
 
-def _not_reflectance(name: str, counts: np.ndarray, advice: str) -> InputError:
-    return InputError(
+def _raw(bits: int, name: str, counts: np.ndarray, advice: str) -> Decision:
+    """Scaled by their width and not by their range, so that a count means the same in every scene."""
+    refusal = (
         f"The counts of {name} run from {counts.min():g} to {counts.max():g}, which cannot be reflectance "
         f"x 10,000, and the files state no scale. {advice} Level-1 products need their metadata file."
     )
+    return Decision(2.0**-bits, 0.0, f"pixels: raw {bits}-bit counts", refusal)

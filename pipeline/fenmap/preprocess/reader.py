@@ -17,7 +17,7 @@ from fenmap.cube.resample import Placed, averaged, nearest
 from fenmap.cube.sampling import thinned
 from fenmap.cube.scene import Band, Mask, Scene
 from fenmap.cube.window import Window
-from fenmap.errors import ReadError
+from fenmap.errors import InputError, ReadError
 from fenmap.flags import Flag
 from fenmap.masks import DEFAULT_CLASSES, flag_table
 from fenmap.preprocess import radiometry, rayleigh
@@ -28,6 +28,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _AVERAGE_FROM = 1.5  # output pixels this many times wider than the source's are means
+_TRIAL_SCALE = 2.0**-13  # near the usual one, so that gaps are told as usual, and undone exactly
 # Remote files are fetched side by side, to wait for the network once. The threads keep their connections.
 _FETCHERS = ThreadPoolExecutor(32, "fenmap-fetch")
 
@@ -38,6 +39,7 @@ class SceneReader:
     run: str
     mapped: GeoBox  # the part of the output grid that the scene covers
     altitude: float | None = None  # of the ground, if Rayleigh scattering is to be removed
+    uncalibrated: bool = False  # raw counts are accepted
     quick: bool = False  # pick pixels from overviews: good for a sample, not for a map
     keep: bool = False  # these pixels will be read again
     parallel: bool = False  # read local files side by side too, as other threads are waiting for them
@@ -112,7 +114,7 @@ class SceneReader:
 
     def coding(self, name: str) -> Coding:
         scene, coding = self.scene, self._own_coding(name)
-        if self.altitude is None or scene.sensor is None or scene.angles is None:
+        if self.altitude is None or scene.sensor is None or scene.angles is None or self.is_raw:
             return coding
         return rayleigh.corrected(coding, scene.sensor, name, scene.angles, self.altitude)
 
@@ -120,13 +122,21 @@ class SceneReader:
         band = self.scene.bands[name]
         header, layer = self.raster(band).header, band.layer - 1
         scale, offset = band.scale, band.offset
-        if scale is None and (header.scales[layer] != 1 or name == "lwir"):
+        if scale is None and (header.scales[layer] != 1 or (name == "lwir" and not self.is_raw)):
             scale, offset = header.scales[layer], header.offsets[layer] if offset is None else offset
         if scale is None or (self.scene.radiometry == OFFSET_IN_DOUBT and name != "lwir"):
             decided = self._decision()
             keep_offset = offset is not None and self.scene.radiometry != OFFSET_IN_DOUBT
             scale, offset = scale or decided.scale, offset if keep_offset else decided.offset
         return Coding(scale, offset or 0.0, self._nodata(name), band.planck, name == "green" and band.nodata is None)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether the scene is taken as counts with no calibration."""
+        band = self.scene.leading_band
+        if not self.uncalibrated or band.scale is not None or self.raster(band).header.scales[band.layer - 1] != 1:
+            return False
+        return self._decision().refusal is not None
 
     def describe_coding(self) -> dict[str, float | str]:
         """The leading band's scale and offset, and why, for the record."""
@@ -149,7 +159,10 @@ class SceneReader:
         return 0 if band is self.scene.leading_band else None
 
     def _decision(self) -> radiometry.Decision:
-        return FACTS.get((self.run, self.scene.id, "radiometry"), self._decide)
+        decision = FACTS.get((self.run, self.scene.id, "radiometry"), self._decide)
+        if decision.refusal and not self.uncalibrated:
+            raise InputError(decision.refusal)
+        return decision
 
     def _decide(self) -> radiometry.Decision:
         """From the whole scene, so that every area gets the same answer."""
@@ -161,9 +174,9 @@ class SceneReader:
             flags = np.zeros(patch.shape, np.uint8)
             for mask in self.scene.masks:  # an overcast scene is bright enough to pass for other counts
                 flags |= quick.flags(mask, DEFAULT_CLASSES, grid, patch)
-            codings = [Coding(1e-4, nodata=self._nodata(name)) for name in names]
+            codings = [Coding(_TRIAL_SCALE, nodata=self._nodata(name)) for name in names]
             parts.append(Observation(flags, quick._counts(names, grid, patch, flags), codings).observed(len(names)))
-        counts = np.concatenate(parts, axis=1) * 1e4  # scaled on the way, so that gaps are told as usual
+        counts = np.concatenate(parts, axis=1) / _TRIAL_SCALE
         counts = counts[:, counts.any(axis=0)]
         if self.scene.radiometry == OFFSET_IN_DOUBT:
             return radiometry.settle_offset(counts)

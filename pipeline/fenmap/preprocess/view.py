@@ -48,10 +48,18 @@ class View:
         excluded = self._excluded(self.grid, window)
         return np.where(False if excluded is None else excluded, _NO_DATA, np.uint8(Flag.READ_FAILURE))
 
+    @property
+    def level(self) -> str:
+        """What the values are: "surface", "toa", "rayleigh" (toa without that scattering) or "counts"."""
+        if self._reader.is_raw:
+            return "counts"
+        return self.placement.scene.level if self._reader.altitude is None else "rayleigh"
+
     def findings(self) -> dict[str, Any]:
         """What was decided about the scene, for the record."""
         reader = self._reader
         return {
+            "level": self.level,
             "radiometry": reader.describe_coding(),
             "rayleigh": reader.altitude is not None and {"altitude": reader.altitude},
             "cloud_mask": self._masking.origin,
@@ -86,7 +94,8 @@ class View:
         scene, altitude = self.placement.scene, None
         if self.preparation.rayleigh and scene.level == "toa" and scene.sensor and scene.angles:
             altitude = self._terrain.altitude(self.placement.window) if self._terrain else 0.0
-        return SceneReader(scene, self.run, self.grid[self.placement.window.slices], altitude)
+        mapped = self.grid[self.placement.window.slices]
+        return SceneReader(scene, self.run, mapped, altitude, self.preparation.uncalibrated)
 
     @cached_property
     def _masking(self) -> Masking:
