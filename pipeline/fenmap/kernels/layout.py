@@ -1,0 +1,36 @@
+"""Between tables and the rows that kernels work on."""
+
+import numpy as np
+
+from fenmap.kernel import kernel
+from fenmap.kernels import RUN
+
+
+@kernel(*(f"b1(Array({kind}, 2, 'C', readonly=True), f4[:, ::1])" for kind in ("f4", "f8")))
+def transpose(table: np.ndarray, pixels: np.ndarray) -> bool:
+    """Copy (pixel, feature) to (feature, pixel). False if a value is not finite."""
+    wrong = 0
+    for start in range(0, len(table), RUN):
+        part = table[start : start + RUN]
+        for feature in range(len(pixels)):
+            row = pixels[feature, start : start + RUN]
+            for i in range(row.size):
+                row[i] = part[i, feature]
+            for i in range(row.size):
+                wrong |= row[i] - row[i] != 0
+    return wrong == 0
+
+
+@kernel("u1[::1](f4[:, ::1])")
+def highest(scores: np.ndarray) -> np.ndarray:
+    """The row with the highest score in each column. The first wins a tie."""
+    labels, best = np.zeros(scores.shape[1], np.uint8), np.empty(RUN, np.float32)
+    for start in range(0, labels.size, RUN):
+        winners = labels[start : start + RUN]
+        best[:] = -np.inf
+        for label in range(len(scores)):
+            row = scores[label, start : start + RUN]
+            for i in range(row.size):
+                winners[i] = max(winners[i], np.uint8(label) * np.uint8(row[i] > best[i]))
+                best[i] = max(best[i], row[i])
+    return labels
