@@ -1,11 +1,64 @@
-"""The names and colours of a map's classes."""
+"""Every colour that a map is drawn in: classes, and ramps for quantities."""
 
+import re
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from functools import cache, lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
-# Paul Tol's muted scheme, which colour-blind readers can tell apart.
-_QUALITATIVE = ("#117733", "#ddcc77", "#cc6677", "#332288", "#44aa99", "#882255", "#999933", "#88ccee", "#aa4499")
+import numpy as np
+
+from fenmap.flags import Flag
+
+WATER, LAND, UNOBSERVED, UNCLASSIFIED = "#0b5fa5", "#efe9dc", "#8c8c8c", "#ffffff"
+
+# The values of fenmap's own layers.
+_KNOWN = {
+    "water": WATER, "unobserved": UNOBSERVED, "no_data": UNOBSERVED, "unclassified": UNCLASSIFIED,
+    **dict.fromkeys(("land", "inland", "dry", "never_wet", "never_water"), LAND),
+    "wet": WATER, "sea": WATER, "permanent": WATER, "seasonal": "#7cc4ee",
+    "new_permanent": "#117733", "lost_permanent": "#770011", "new_seasonal": "#99dd77", "lost_seasonal": "#ee8877",
+    "seasonal_to_permanent": "#221166", "permanent_to_seasonal": "#eecc00", "ephemeral_permanent": "#222222",
+    "ephemeral_seasonal": "#aa66dd", "no_shared_months": "#222222",
+}  # fmt: skip
+# A pixel with several flags is drawn as the last of them.
+FLAGS = {
+    Flag.NO_DATA: UNOBSERVED, Flag.USER_MASK: "#ff77cc", Flag.TERRAIN: "#11702f", Flag.SATURATED: "#660011",
+    Flag.SNOW: "#55ddff", Flag.SHADOW: "#4433cc", Flag.CLOUD: "#f0a500", Flag.READ_FAILURE: "#111111",
+}  # fmt: skip
+# What a class name may say, with the colour that readers expect. The first that matches counts.
+_WORDS = {
+    "wetland|marsh|swamp|mangrove|bog|fen|peat": "#55bbbb",
+    "water|lake|river|sea|ocean|reservoir|pond|lagoon|agua|eau": WATER,
+    "forest|tree|wood|woodland|conifer|deciduous|evergreen": "#11632a",
+    "urban|built|builtup|developed|settlement|city|town|village|road|building|impervious": "#cc3322",
+    "crop|cropland|agriculture|agricultural|farm|farmland|arable|field|paddy|rice": "#f5d033",
+    "bare|barren|soil|sand|sediment|rock|desert|beach|cleared": "#e0cdb0",
+    "grass|grassland|herb|herbaceous|pasture|meadow|vegetation": "#88bb55",
+    "shrub|shrubland|scrub|bush|heath": "#8a8a22",
+    "snow|ice|glacier|cloud": "#bbeeff",
+    "burn|burnt|burned|shadow": "#332222",
+}
+# For the rest. None of them suggests water.
+_SPARE = ("#eedd88", "#228833", "#661133", "#ee9922", "#aa3399", "#88ddcc", "#332288", "#884400", "#ee99cc", "#223322")
+
+# Linear RGB as seen with all three kinds of cone, and without each (Machado, Oliveira and Fernandes, 2009).
+_SIGHTS = np.array([
+    np.eye(3),
+    [[0.152286, 1.052583, -0.204868], [0.114503, 0.786281, 0.099216], [-0.003882, -0.048116, 1.051998]],
+    [[0.367322, 0.860646, -0.227968], [0.280085, 0.672501, 0.047413], [-0.011820, 0.042940, 0.968881]],
+    [[1.255528, -0.076749, -0.178779], [-0.078411, 0.930809, 0.147602], [0.004733, 0.691367, 0.303900]],
+])  # fmt: skip
+# The two matrices of Oklab, in which distance is how different colours look.
+_CONES = np.array([[0.41222, 0.53633, 0.05145], [0.21190, 0.68070, 0.10740], [0.08830, 0.28172, 0.62998]])
+_OPPONENTS = np.array([[0.21045, 0.79362, -0.00407], [1.97800, -2.42859, 0.45059], [0.02590, 0.78277, -0.80868]])
+_APART = 0.08  # in Oklab: plain to see on small patches
+
+# Each runs one way in lightness, or both ways from a pale middle, so that it needs no sense of hue.
+WETNESS = (LAND, "#a9d8e6", "#4ba3d3", WATER, "#082a5e")
+HEAT = ("#14093a", "#65156e", "#bc3754", "#f57d15", "#f9f18b")
+AMOUNT = ("#fde725", "#5ec962", "#21918c", "#3b528b", "#440154")
+CHANGE = ("#8c2d04", "#f0a04b", "#ffffff", "#6aaed6", "#082a5e")
 
 
 class MapClass(NamedTuple):
@@ -15,11 +68,69 @@ class MapClass(NamedTuple):
 
 
 def colours_for(names: Sequence[str]) -> list[str]:
-    return [colour for _, colour in zip(names, cycle(_QUALITATIVE), strict=False)]
+    """The colours that the names suggest, each moved only as far as a colour-blind reader needs to tell it apart.
+
+    Beyond about 20 classes there is no such room, and they are as far apart as can be.
+    """
+    return list(_colours_for(tuple(map(str, names))))
+
+
+@lru_cache(64)
+def _colours_for(names: tuple[str, ...]) -> tuple[str, ...]:
+    wishes = [_wish(name) for name in names]
+    candidates, looks = _candidates()
+    room = np.full(len(candidates), np.inf)  # to the nearest colour taken, for whoever finds it nearest
+
+    def take(colour: str) -> None:
+        np.minimum(room, np.linalg.norm(looks - _looks([colour]), axis=-1).min(axis=0), out=room)
+
+    chosen = {place: _KNOWN[name] for place, name in enumerate(names) if _is_reserved(name)}
+    for colour in [UNOBSERVED, *([] if _KNOWN.keys() >= set(names) else [UNCLASSIFIED]), *chosen.values()]:
+        take(colour)
+    spare = [candidates.index(colour) for colour in _SPARE]
+    precedence = [*_KNOWN.values(), *_WORDS.values(), None]
+    for place in sorted(range(len(names)), key=lambda place: precedence.index(wishes[place])):
+        if place not in chosen:
+            is_free = room >= min(_APART, room.max())
+            wish = wishes[place] or candidates[next((one for one in spare if is_free[one]), room.argmax())]
+            misses = np.linalg.norm((looks[0] - _looks([wish])[0]) * (1, 3, 3), axis=-1)  # hue counts most
+            chosen[place] = candidates[np.where(is_free, misses, np.inf).argmin()]
+            take(chosen[place])
+    return tuple(chosen[place] for place in range(len(names)))
+
+
+def _is_reserved(name: str) -> bool:
+    return _KNOWN.get(name) in (UNOBSERVED, UNCLASSIFIED)
+
+
+def _wish(name: str) -> str | None:
+    plain = re.sub(r"[\W\d_]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name)).lower()
+    plain = re.sub(r"\b(non|not|no) ?(water|forest|urban|crop)\w*", "", plain)
+    said = (colour for words, colour in _WORDS.items() if re.search(rf"\b({words})s?\b", plain))
+    return _KNOWN.get(name) or next(said, None)
+
+
+@cache
+def _candidates() -> tuple[list[str], np.ndarray]:
+    lattice = ("#" + "".join(digit * 2 for digit in digits) for digits in product("123456789abcdef", repeat=3))
+    colours = list(dict.fromkeys([*_KNOWN.values(), *_WORDS.values(), *_SPARE, *lattice]))
+    return colours, _looks(colours)
+
+
+def _looks(colours: Sequence[str]) -> np.ndarray:
+    """In Oklab, as (kind of sight, colour, 3)."""
+    encoded = rgb(colours) / 255
+    linear = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+    return np.cbrt((linear @ _SIGHTS.transpose(0, 2, 1)).clip(0, 1) @ _CONES.T) @ _OPPONENTS.T
+
+
+def rgb(colours: Sequence[str]) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex("".join(colour[1:] for colour in colours)), np.uint8).reshape(-1, 3)
 
 
 def legend_of(attributes: Mapping[str, Any]) -> list[MapClass]:
     """From a layer's attributes. Empty unless the layer holds classes."""
-    names = attributes.get("class_names") or attributes.get("flag_meanings", "").split()
-    colours = attributes.get("class_colours") or colours_for(names)
-    return [MapClass(*parts) for parts in zip(attributes.get("flag_values", ()), names, colours, strict=False)]
+    names = list(attributes.get("class_names", ())) or attributes.get("flag_meanings", "").split()
+    colours = list(attributes.get("class_colours", ())) or colours_for(names)
+    values = map(int, attributes.get("flag_values", ()))
+    return [MapClass(*parts) for parts in zip(values, names, colours, strict=False)]
