@@ -1,8 +1,9 @@
-"""The values of the `water` and `flags` layers."""
+"""The values of the `water`, `landcover` and `flags` layers."""
 
 from enum import IntFlag
 
 LAND, WATER, UNOBSERVED = 0, 1, 255
+UNCLASSIFIED, MOST_CLASSES = 0, 254  # land-cover classes count from 1
 
 
 class Flag(IntFlag):

@@ -3,35 +3,26 @@
 import numpy as np
 
 from fenmap.kernel import kernel
-from fenmap.kernels import RUN
+from fenmap.kernels.lanes import LANES, any_width, full, load, scratch, store
 
 
+@any_width
 @kernel("f4[:, ::1](f4[:, ::1], f4[:, ::1], f4[:, :, ::1], f4[::1])")
 def log_densities(pixels: np.ndarray, means: np.ndarray, whiteners: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    """constant - |whitener (pixel - mean)|² / 2 for each class. `whiteners` are lower triangular and `padded`."""
-    scores = np.empty((len(means), pixels.shape[1]), np.float32)
-    centred, total = np.zeros((whiteners.shape[2], RUN), np.float32), np.zeros(RUN, np.float32)
-    for start in range(0, pixels.shape[1], RUN):
+    """constant - |whitener (pixel - mean)|² / 2 for each class. Whiteners are lower triangular."""
+    scores, centred = np.empty((len(means), pixels.shape[1]), np.float32), scratch(len(pixels))
+    is_diagonal = np.count_nonzero(whiteners) == means.size
+    for start in range(0, pixels.shape[1], LANES):
+        at = min(start, pixels.shape[1] - LANES)
         for label in range(len(means)):
-            score = scores[label, start : start + RUN]
-            score[:] = constants[label]
-            for feature in range(len(pixels)):
-                values, mean = pixels[feature, start : start + RUN], means[label, feature]
-                for i in range(values.size):
-                    centred[feature, i] = values[i] - mean
-                last, is_first = feature - feature % 4, True
-                for row in range(0, last + 1, 4):
-                    wa, wb, wc, wd = whiteners[label, feature, row : row + 4]
-                    if row < last and wa == wb == wc == wd == 0:
-                        continue
-                    a, b, c, d = centred[row], centred[row + 1], centred[row + 2], centred[row + 3]
-                    for i in range(score.size):
-                        z = (np.float32(0) if is_first else total[i]) + (
-                            (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
-                        )
-                        if row == last:
-                            score[i] -= np.float32(0.5) * z * z
-                        else:
-                            total[i] = z
-                    is_first = False
+            squares = full(0)
+            for row in range(len(pixels)):
+                offset = load(pixels, row, at) - means[label, row]
+                whitened = offset * whiteners[label, row, row]
+                if not is_diagonal:
+                    store(centred, row, 0, offset)
+                    for column in range(row):
+                        whitened = whitened + load(centred, column, 0) * whiteners[label, row, column]
+                squares = squares + whitened * whitened
+            store(scores, label, at, constants[label] - squares * 0.5)
     return scores

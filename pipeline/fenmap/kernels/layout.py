@@ -3,17 +3,18 @@
 import numpy as np
 
 from fenmap.kernel import kernel
-from fenmap.kernels import RUN
+
+_RUN = 512  # pixels that stay in the L1 cache
 
 
 @kernel(*(f"b1(Array({kind}, 2, 'C', readonly=True), f4[:, ::1])" for kind in ("f4", "f8")))
 def transpose(table: np.ndarray, pixels: np.ndarray) -> bool:
     """Copy (pixel, feature) to (feature, pixel). False if a value is not finite."""
     wrong = 0
-    for start in range(0, len(table), RUN):
-        part = table[start : start + RUN]
+    for start in range(0, len(table), _RUN):
+        part = table[start : start + _RUN]
         for feature in range(len(pixels)):
-            row = pixels[feature, start : start + RUN]
+            row = pixels[feature, start : start + _RUN]
             for i in range(row.size):
                 row[i] = part[i, feature]
             for i in range(row.size):
@@ -24,12 +25,12 @@ def transpose(table: np.ndarray, pixels: np.ndarray) -> bool:
 @kernel("u1[::1](f4[:, ::1])")
 def highest(scores: np.ndarray) -> np.ndarray:
     """The row with the highest score in each column. The first wins a tie."""
-    labels, best = np.zeros(scores.shape[1], np.uint8), np.empty(RUN, np.float32)
-    for start in range(0, labels.size, RUN):
-        winners = labels[start : start + RUN]
+    labels, best = np.zeros(scores.shape[1], np.uint8), np.empty(_RUN, np.float32)
+    for start in range(0, labels.size, _RUN):
+        winners = labels[start : start + _RUN]
         best[:] = -np.inf
         for label in range(len(scores)):
-            row = scores[label, start : start + RUN]
+            row = scores[label, start : start + _RUN]
             for i in range(row.size):
                 winners[i] = max(winners[i], np.uint8(label) * np.uint8(row[i] > best[i]))
                 best[i] = max(best[i], row[i])

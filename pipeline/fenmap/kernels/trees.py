@@ -1,53 +1,101 @@
 """Forests of decision trees."""
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
 from fenmap.kernel import kernel
+from fenmap.kernels.lanes import LANES, any_width, full, load, store, where
 
-_RUN = 2048
-_CHECK_EVERY = 4  # trees
+_RUN = 1024  # pixels
+_CROWN = 64  # forks
+_STAGES = 0.55, 0.7, 1.0  # of the trees
 
 
-@kernel("f4[:, ::1](f4[:, ::1], u4[::1], u4[::1], f4[::1], u4[::1], f4[:, ::1], b1)")
-def votes(
-    pixels: np.ndarray, roots: np.ndarray, features: np.ndarray, thresholds: np.ndarray, children: np.ndarray,
-    shares: np.ndarray, until_decided: bool,
-) -> np.ndarray:  # fmt: skip
+class Packed(NamedTuple):
+    crowns: np.ndarray  # (tree, fork): the root and then the busiest forks, filled up with -1
+    features: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    shares: np.ndarray
+    winners: np.ndarray  # the class of each leaf if all are pure, else nothing
+
+
+def pack(
+    roots: np.ndarray, features: np.ndarray, thresholds: np.ndarray, children: np.ndarray, shares: np.ndarray
+) -> Packed:
+    """From the nodes of all trees. A fork's children are next to each other, and those of busier forks come first.
+
+    `children` has the first child, for values up to the threshold. A leaf is its own child.
+    """
+    crowns = np.full((roots.size, _CROWN), -1, np.int64)
+    is_leaf = children == np.arange(children.size)
+    for crown, root, end in zip(crowns, roots, [*roots[1:], children.size], strict=True):
+        forks = root + np.flatnonzero(~is_leaf[root:end])
+        busiest = forks[children[forks].argsort()[:_CROWN]]
+        crown[0], crown[1 : busiest.size] = root, busiest[1:]
+    winners = shares.argmax(axis=1) if (shares[is_leaf].max(axis=1) == 1).all() else np.empty(0)
+    return Packed(crowns, features, thresholds, children, shares, winners.astype(np.uint8))
+
+
+def votes(pixels: np.ndarray, forest: Packed, until_decided: bool) -> np.ndarray:
     """The sum over trees of each class's share in the pixel's leaf, as (class, pixel).
 
-    A node's two children are next to each other, and a leaf is its own child. Pixels go down a tree
-    side by side, so that no branch has to be guessed. `until_decided` drops a pixel once the
-    remaining trees cannot change its winner.
+    `until_decided` drops a pixel once the remaining trees cannot change its winner.
     """
-    classes = shares.shape[1]
-    totals = np.zeros((pixels.shape[1], classes), np.float32)
-    nodes, walking = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
-    for start in range(0, len(totals), _RUN):
-        table, sums = np.ascontiguousarray(pixels[:, start : start + _RUN].T), totals[start : start + _RUN]
-        open_pixels = np.arange(len(table)).astype(np.uint32)
-        for tree in range(roots.size):
-            count = np.uint64(open_pixels.size)
-            nodes[:] = roots[tree]
-            walking[:count] = open_pixels
+    count = len(forest.crowns)
+    ends = [int(np.ceil(stage * count)) for stage in _STAGES] if until_decided else [count]
+    totals, undecided = _votes(pixels, forest.crowns[: ends[0]], *forest[1:]), np.arange(pixels.shape[1])
+    for start, end in pairwise(ends):
+        scores = totals.take(undecided, axis=1)
+        rivals = (scores >= scores.max(axis=0) - (count - start + 0.01)).sum(axis=0, dtype=np.uint8)
+        undecided = undecided[rivals > 1]
+        totals[:, undecided] += _votes(pixels.take(undecided, axis=1), forest.crowns[start:end], *forest[1:])
+    return totals
+
+
+@any_width
+@kernel("f4[:, ::1](f4[:, ::1], i8[:, ::1], u4[::1], f4[::1], u4[::1], f4[:, ::1], u1[::1])")
+def _votes(
+    pixels: np.ndarray, crowns: np.ndarray, features: np.ndarray, thresholds: np.ndarray, children: np.ndarray,
+    shares: np.ndarray, winners: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Every pixel is tested at each fork of a crown. Below it, they walk side by side, so no branch is guessed."""
+    totals = np.empty((shares.shape[1], pixels.shape[1]), np.float32)
+    reached, walking = np.empty((1, _RUN), np.float32), np.empty(_RUN, np.uint32)
+    nodes = np.empty(_RUN, np.uint32)
+    size = min(_RUN, pixels.shape[1])
+    for start in range(0, pixels.shape[1], _RUN):
+        at = min(start, pixels.shape[1] - size)
+        run, sums = pixels[:, at : at + size].copy(), np.zeros((len(totals), size), np.float32)
+        for crown in crowns:
+            root, forks = crown[0], crown[crown >= 0]
+            for step in range(0, size, LANES):
+                lane, here = min(step, size - LANES), full(0)
+                for fork in forks:
+                    child, above = children[fork] - root, load(run, features[fork], lane) > thresholds[fork]
+                    here = where(here == fork - root, where(above, child + 1, child), here)
+                store(reached, 0, lane, here)
+            for i in range(size):
+                nodes[i] = np.int32(reached[0, i]) + root
+            count = np.uint64(0)
+            for i in range(size if forks.size == _CROWN else 0):
+                walking[count] = i
+                count += np.uint64(children[nodes[i]] != nodes[i])
             while count:
                 kept = np.uint64(0)
                 for i in walking[:count]:
-                    node = nodes[i]
-                    node = np.uint32(children[node] + (table[i, features[node]] > thresholds[node]))
+                    node = np.uint32(children[nodes[i]] + (run[features[nodes[i]], i] > thresholds[nodes[i]]))
                     nodes[i], walking[kept] = node, i
                     kept += np.uint64(children[node] != node)
                 count = kept
-            for i in open_pixels:
-                for label in range(classes):
-                    sums[i, label] += shares[nodes[i], label]
-            left = roots.size - 1 - tree
-            if until_decided and left < tree and tree % _CHECK_EVERY == 2:
-                undecided = 0
-                for i in open_pixels:
-                    first = second = np.float32(0)
-                    for label in range(classes):
-                        first, second = max(first, sums[i, label]), max(second, min(first, sums[i, label]))
-                    open_pixels[undecided] = i
-                    undecided += first - second <= left + 0.01
-                open_pixels = open_pixels[:undecided]
-    return np.ascontiguousarray(totals.T)
+            if winners.size:
+                for i in range(size):
+                    sums[winners[nodes[i]], i] += 1
+            else:
+                for label in range(len(sums)):
+                    for i in range(size):
+                        sums[label, i] += shares[nodes[i], label]
+        totals[:, at : at + size] = sums
+    return totals

@@ -1,0 +1,45 @@
+"""Land cover without labels."""
+
+import warnings
+from typing import Any
+
+import fastcluster
+import numpy as np
+from scipy.cluster.hierarchy import fcluster
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.naive_bayes import GaussianNB
+from sklearn.utils import check_random_state
+
+from fenmap.classifiers.compiling import compiled
+from fenmap.classifiers.estimator import Clusterer, by_class, gains_of, nearest_of
+from fenmap.classifiers.rules import Rule
+
+_TREE_SAMPLES = 10_000
+
+
+class KMeans(Clusterer):
+    """On standardised features. Clusters are numbered from dark to bright."""
+
+    def _fit(self, X: np.ndarray) -> Rule:
+        gains = gains_of(X)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # about repeated pixels
+            self.estimator_ = cluster.KMeans(self.n_clusters, n_init=3, random_state=self.random_state).fit(X * gains)
+        centres = self.estimator_.cluster_centers_
+        self.cluster_centers_ = centres[centres.sum(axis=1).argsort()] / gains
+        return nearest_of(self.cluster_centers_, gains)
+
+
+class Agglomerative(Clusterer):
+    """Ward clusters of a subsample, spread by naive Bayes."""
+
+    def _fit(self, X: np.ndarray) -> Rule:
+        sample = X[check_random_state(self.random_state).permutation(len(X))[:_TREE_SAMPLES]]
+        if len(sample) < 2:
+            raise ValueError("n_samples=1 is too few to cluster.")
+        scaled = sample * gains_of(X)
+        labels = fcluster(fastcluster.linkage_vector(scaled, "ward"), self.n_clusters, "maxclust") - 1
+        ranks = np.argsort([group.sum(axis=1).mean() for group in by_class(scaled, labels)]).argsort()
+        self.estimator_: Any = GaussianNB().fit(sample, ranks[labels])
+        self.estimator_.var_ += 1e-6 / gains_of(X) ** 2  # a cluster of like pixels has none
+        return compiled(self.estimator_)

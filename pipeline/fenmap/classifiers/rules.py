@@ -1,0 +1,252 @@
+"""Fitted classifiers as plain arrays, which predict without scikit-learn. Model files hold these.
+
+Pixels are float32, one feature a row, and labels count from 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fenmap.kernels import gaussian, neighbours, network, prototypes, trees
+from fenmap.kernels.layout import highest
+
+_CACHED_VALUES = 1 << 18  # a piece's scores stay in the L2 cache
+_LEAST_PIECE = 256  # pixels
+
+
+@dataclass(eq=False, repr=False)
+class Rule:
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        """As (class, pixel). The highest wins."""
+        raise NotImplementedError
+
+    def labels(self, pixels: np.ndarray) -> np.ndarray:
+        return highest(self.scores(pixels))
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        scores = self.scores(pixels)
+        return _normalised(np.exp(scores - scores.max(axis=0)))
+
+    def rejected(self, pixels: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        """Which pixels are too unlike their class. None if the rule takes all."""
+        return None
+
+    @property
+    def piece(self) -> int:
+        """How many pixels to hand over at a time."""
+        return _CACHED_VALUES // 8
+
+
+def _singles(*arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(array.astype(np.float32, order="C") for array in arrays)
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    # Row by row: NumPy would add a single column in another order.
+    return weights / sum(weights[1:], weights[0])
+
+
+def memberships(nearness: np.ndarray, fuzziness: float = 2) -> np.ndarray:
+    """Fuzzy c-means memberships, from minus the squared distances as (cluster, pixel)."""
+    distances = np.minimum(nearness, -1e-30)
+    ratios = distances.max(axis=0) / distances
+    return _normalised(ratios if fuzziness == 2 else ratios ** (1 / (fuzziness - 1)))
+
+
+@dataclass(eq=False, repr=False)
+class Prototypes(Rule):
+    """The owner of the nearest centre. Pixels are multiplied by `gains` first."""
+
+    centres: np.ndarray
+    owners: np.ndarray
+    gains: np.ndarray
+    fuzziness: float = 2
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, ...]:
+        return *_singles(self.gains, self.centres), self.owners.astype(np.int64)
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        return prototypes.nearness(pixels, *self._packed)
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        return memberships(self.scores(pixels), self.fuzziness)
+
+
+@dataclass(eq=False, repr=False)
+class Gaussians(Rule):
+    """The highest constant - d² / 2, where d is the Mahalanobis distance."""
+
+    means: np.ndarray
+    covariances: np.ndarray
+    constants: np.ndarray
+    max_distance: float | None = None
+    min_posterior: float | None = None
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, ...]:
+        whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(self.covariances)))
+        return _singles(self.means, whiteners, self.constants)
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        return gaussian.log_densities(pixels, *self._packed)
+
+    def rejected(self, pixels: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        if not (self.max_distance or self.min_posterior):
+            return None
+        rejected = np.zeros(labels.size, bool)
+        if self.max_distance:
+            rejected |= 2 * (self.constants[labels] - self.scores(pixels).max(axis=0)) > self.max_distance**2
+        if self.min_posterior:
+            rejected |= self.probabilities(pixels).max(axis=0) < self.min_posterior
+        return rejected
+
+
+@dataclass(eq=False, repr=False)
+class Boxes(Rule):
+    """The box that holds the pixel. Among several, or none, the nearest of `tiebreak`'s centres or else the first."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    tiebreak: Prototypes | None
+
+    def _inside(self, pixels: np.ndarray) -> np.ndarray:
+        return prototypes.inside(pixels, *_singles(self.lows, self.highs))
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        inside = self._inside(pixels)
+        if self.tiebreak is None:
+            return inside
+        return self.tiebreak.scores(pixels) - (inside.max(axis=0) - inside) * np.float32(1e30)
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        scores = self.scores(pixels)
+        return memberships(scores) if self.tiebreak else _normalised(scores + np.float32(1e-9))
+
+    def rejected(self, pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self._inside(pixels).max(axis=0) == 0
+
+
+@dataclass(eq=False, repr=False)
+class Network(Rule):
+    """A feed-forward network on the pixels, or on their memberships of `clusters`."""
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+    activation: str = "relu"
+    clusters: Prototypes | None = None
+
+    @cached_property
+    def _packed(self) -> network.Packed:
+        return network.pack(self.weights, self.biases, self.activation)
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        return network.forward(self.clusters.probabilities(pixels) if self.clusters else pixels, *self._packed)
+
+    @property
+    def piece(self) -> int:
+        return _CACHED_VALUES // max(len(self.weights[0]), 8)
+
+
+@dataclass(eq=False, repr=False)
+class Machines(Rule):
+    """A vote between each two classes, by RBF support vector machines. `vectors` are scaled by the root of gamma."""
+
+    vectors: Prototypes
+    margins: Network  # from the kernel's values to a margin for each pair; above 0 is for the first
+    classes: int
+
+    def _tally(self, pixels: np.ndarray, share: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        kernel = self.vectors.scores(pixels)
+        shares = share(self.margins.scores(np.exp(np.maximum(kernel, -50, out=kernel), out=kernel)))
+        totals = np.zeros((self.classes, pixels.shape[1]), np.float32)
+        for (first, second), won in zip(combinations(range(self.classes), 2), shares, strict=True):
+            totals[first] += won
+            totals[second] += 1 - won
+        return totals
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        return self._tally(pixels, lambda margins: (margins > 0).astype(np.float32))
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        """Votes, softened within the margin. Not calibrated."""
+        votes = self._tally(pixels, lambda margins: (margins.clip(-1, 1) + 1) / 2)
+        return _normalised(np.exp(4 * (votes - votes.max(axis=0))))
+
+    @property
+    def piece(self) -> int:
+        return max(_CACHED_VALUES // len(self.vectors.centres), _LEAST_PIECE)
+
+
+@dataclass(eq=False, repr=False)
+class _Ballot(Rule):
+    def _votes(self, pixels: np.ndarray, until_decided: bool) -> np.ndarray:
+        raise NotImplementedError
+
+    def scores(self, pixels: np.ndarray) -> np.ndarray:
+        return self._votes(pixels, True)
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        return _normalised(self._votes(pixels, False))
+
+
+@dataclass(eq=False, repr=False)
+class Neighbours(_Ballot):
+    """The commonest owner among the k nearest points. Pixels are multiplied by `gains` first."""
+
+    points: np.ndarray
+    owners: np.ndarray
+    gains: np.ndarray
+    k: int
+
+    @cached_property
+    def _packed(self) -> tuple[network.Packed, tuple[np.ndarray, ...]]:
+        """Turned to their principal axes, points fit in far smaller boxes."""
+        scaled = self.points * self.gains
+        middle = scaled.mean(axis=0)
+        axes = np.linalg.eigh((scaled - middle).T @ (scaled - middle))[1]
+        turn = network.pack([self.gains[:, None] * axes], [-middle @ axes])
+        turned = network.forward(*_singles(self.points.T), *turn)
+        return turn, neighbours.boxed(turned.T, self.owners)
+
+    def _votes(self, pixels: np.ndarray, until_decided: bool) -> np.ndarray:
+        turn, boxes = self._packed
+        return neighbours.votes(network.forward(pixels, *turn), *boxes, self.k, until_decided)
+
+
+@dataclass(eq=False, repr=False)
+class Forest(_Ballot):
+    """The nodes of all trees, as `trees.pack` takes them."""
+
+    roots: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    shares: np.ndarray
+
+    @cached_property
+    def _packed(self) -> trees.Packed:
+        return trees.pack(self.roots, self.features, self.thresholds, self.children, self.shares)
+
+    def _votes(self, pixels: np.ndarray, until_decided: bool) -> np.ndarray:
+        return trees.votes(pixels, self._packed, until_decided)
+
+
+@dataclass(eq=False, repr=False)
+class Foreign(Rule):
+    """Any other scikit-learn classifier, fitted to labels from 0."""
+
+    estimator: Any
+
+    def labels(self, pixels: np.ndarray) -> np.ndarray:
+        return self.estimator.predict(pixels.T).astype(np.uint8)
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        return self.estimator.predict_proba(pixels.T).T
+
+
+RULES = {rule.__name__: rule for rule in (Prototypes, Gaussians, Boxes, Network, Machines, Neighbours, Forest, Foreign)}

@@ -1,0 +1,98 @@
+"""Classifiers that scikit-learn fits and a kernel applies."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from fenmap.classifiers.compiling import compiled
+from fenmap.classifiers.estimator import Classifier, gains_of
+from fenmap.classifiers.rules import Neighbours, Rule
+
+
+class _Wrapped(Classifier):
+    """scikit-learn's own fitted model is in `estimator_`."""
+
+    def _make(self) -> Any:
+        raise NotImplementedError
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
+        if not labels.any():
+            raise ValueError("One class is not enough: there must be two or more.")
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self.estimator_ = self._make().fit(X, labels)
+        return compiled(self.estimator_)
+
+
+class NaiveBayes(_Wrapped):
+    def __init__(self, var_smoothing: float = 1e-9) -> None:
+        self.var_smoothing = var_smoothing
+
+    def _make(self) -> Any:
+        return GaussianNB(var_smoothing=self.var_smoothing)
+
+
+class LDA(_Wrapped):
+    def _make(self) -> Any:
+        return LinearDiscriminantAnalysis()
+
+
+class MLP(_Wrapped):
+    """A back-propagation network on standardised features. `hidden` is the width of each hidden layer."""
+
+    paper: ClassVar = {"hidden": 3, "activation": "logistic"}
+
+    def __init__(
+        self, hidden: Any = 32, activation: str = "relu", alpha: float = 0.01, epochs: int = 200, random_state: Any = 0
+    ) -> None:
+        self.hidden, self.activation, self.alpha, self.epochs = hidden, activation, alpha, epochs
+        self.random_state = random_state
+
+    def _make(self) -> Any:
+        network = MLPClassifier(
+            self.hidden, self.activation, alpha=self.alpha, learning_rate_init=0.005, max_iter=self.epochs,
+            random_state=self.random_state,
+        )  # fmt: skip
+        return make_pipeline(StandardScaler(), network)
+
+
+class SVM(_Wrapped):
+    """RBF support vector machines on standardised features."""
+
+    def __init__(self, C: float = 10.0, gamma: Any = "scale") -> None:
+        self.C, self.gamma = C, gamma
+
+    def _make(self) -> Any:
+        return make_pipeline(StandardScaler(), SVC(C=self.C, gamma=self.gamma))
+
+
+class RandomForest(_Wrapped):
+    def __init__(
+        self, trees: int = 100, max_depth: int | None = None, min_leaf: int = 1, random_state: Any = 0
+    ) -> None:
+        self.trees, self.max_depth, self.min_leaf, self.random_state = trees, max_depth, min_leaf, random_state
+
+    def _make(self) -> Any:
+        return RandomForestClassifier(
+            self.trees, max_depth=self.max_depth, min_samples_leaf=self.min_leaf, random_state=self.random_state
+        )
+
+
+class KNN(Classifier):
+    """The commonest class among the k nearest samples. `scale` standardises the features first."""
+
+    def __init__(self, k: int = 9, scale: bool = True) -> None:
+        self.k, self.scale = k, scale
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
+        if not 1 <= self.k <= len(X):
+            raise ValueError(f"k must be from 1 to n_samples={len(X)}, not {self.k}.")
+        return Neighbours(X.copy(), labels, gains_of(X, self.scale), int(self.k))
