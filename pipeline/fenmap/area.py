@@ -54,21 +54,22 @@ def _from_bounds(values: list[Any]) -> shapely.Geometry:
     return _wrapped(box)
 
 
-def read_vectors(path: Path, columns: list[str] | None = None) -> Any:
-    """The one polygon layer of a vector file, as a GeoDataFrame."""
+def read_vectors(path: Path, columns: list[str] | None = None, points: bool = False) -> Any:
+    """The one layer of polygons in a vector file, or of polygons or `points`, as a GeoDataFrame."""
     import geopandas
     from pyogrio.errors import DataSourceError
 
+    kind = "polygons or points" if points else "polygons"
     if path.suffix.lower() in (".parquet", ".geoparquet") and path.is_file():
         return geopandas.read_parquet(path)
     try:
         layers = geopandas.list_layers(inside := _vector_path(path)).dropna()
     except DataSourceError as error:
-        raise InputError(f"Cannot read the polygons in {path}: {error}") from None
-    names = layers.name[~layers.geometry_type.str.contains("Point|Line")].tolist()
+        raise InputError(f"Cannot read the {kind} in {path}: {error}") from None
+    names = layers.name[~layers.geometry_type.str.contains("Line" if points else "Point|Line")].tolist()
     if len(names) != 1:
-        found = f"several polygon layers ({', '.join(names)})" if names else "no polygons"
-        raise InputError(f"{path} has {found}. Save it as one layer of polygons.")
+        found = f"several {'' if points else 'polygon '}layers ({', '.join(names)})" if names else f"no {kind}"
+        raise InputError(f"{path} has {found}. Save it as one layer of {kind}.")
     frame = geopandas.read_file(inside, layer=names[0], columns=columns, on_invalid="fix")
     if frame.crs is not None and not (frame.crs.is_projected or frame.crs.is_geographic):
         raise InputError(f"{path} has a local CRS, which cannot be placed on the Earth. Give it its true one.")

@@ -4,20 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from fenmap.dynamics.tables import Typed, read_typed
 from fenmap.errors import InputError
 from fenmap.period import read_period
+from fenmap.tables import Typed, read_typed
 
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]  # by body name
 
-_BLANKS = ("", "-", "na", "n/a", "nan", "null")
 _BODY = {"body": r"^(((water.?)?body|lake|reservoir)(.?(name|id))?|name|id)$"}
 
 
@@ -51,9 +50,9 @@ def read_volumes(path: str | PathLike, names: Sequence[object]) -> Volumes:
 def read_reference(path: str | PathLike, names: Sequence[object]) -> Curves:
     """Dates and areas in km2."""
     table = read_typed(Path(path), {"date": r"(?<![a-z])date", "area": "area"}, _BODY)
-    table = replace(table, rows={line: row for line, row in table.rows.items() if row["area"].lower() not in _BLANKS})
+    table = table.where(~table.is_blank("area"))
     days = []
-    for line, text in zip(table.rows, table.texts("date"), strict=True):
+    for line, text in zip(table.lines, table.texts("date"), strict=True):
         with suppress(ValueError):  # a month in words is never ambiguous
             text = str(datetime.strptime(re.sub(r"([a-z]{3})[a-z]*|\W+", r"\1 ", text.lower()), "%d %b %Y").date())
         if not re.match(r"\d{4}([-/.]\d\d?[-/.]\d|\d{4})", text):
@@ -69,7 +68,7 @@ def _by_body(table: Typed, x: np.ndarray, y: np.ndarray, names: Sequence[object]
     rows = defaultdict(list)
     for row, text in enumerate(table.texts("body") if "body" in table.titles else [str(names[0])] * len(x)):
         if not text:
-            raise InputError(f"{table.path} line {list(table.rows)[row]} names no body. Repeat the name on every row.")
+            raise InputError(f"{table.path} line {table.lines[row]} names no body. Repeat the name on every row.")
         if name := known.get(text) or known.get(text.casefold()):
             rows[name].append(row)
     if not rows:

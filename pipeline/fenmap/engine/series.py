@@ -17,7 +17,6 @@ from fenmap.dynamics.bias import SensorBias
 from fenmap.dynamics.coast import sea_in_pixels
 from fenmap.dynamics.curves import Curves, Volumes, read_reference, read_volumes
 from fenmap.dynamics.outlines import Outlines, read_outlines
-from fenmap.dynamics.tables import inert, table_writer
 from fenmap.engine.bodies import body_series, find_patches
 from fenmap.engine.summary import count
 from fenmap.engine.workers import Workers, workers_on
@@ -25,6 +24,7 @@ from fenmap.engine.zones import zone_totals
 from fenmap.errors import InputError
 from fenmap.period import read_period
 from fenmap.store.maps import WaterMaps, open_maps
+from fenmap.tables import inert, table_writer
 
 MOST_PLOTS = 1_000
 

@@ -1,0 +1,61 @@
+"""One reader for training labels and for reference data."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fenmap.cube.access import is_remote
+from fenmap.cube.grid import _read_crs
+from fenmap.errors import InputError
+from fenmap.labels.base import Labelled, Labels
+from fenmap.labels.layers import open_layer
+from fenmap.labels.raster import RasterLabels
+
+if TYPE_CHECKING:  # imported late, as rasters need no pandas
+    from fenmap.labels.vectors import Samples
+
+__all__ = ["Labelled", "Labels", "read_labels", "read_samples"]
+
+_RASTERS = (".tif", ".tiff", ".gtiff", ".vrt", ".img", ".jp2", ".png", ".asc", ".dat", ".bsq", ".bil", ".nc")
+_TABLES = (".csv", ".tsv", ".txt")
+
+
+def read_labels(source: Any, field: str | None = None, crs: Any = None, *, density: bool = False) -> Labels:
+    """From polygons, points, a raster or a table. `crs` is for a source that names none.
+
+    With `density`, a much finer raster gives classes such as "sawgrass sparse".
+    """
+    if isinstance(source, Labels):
+        return source
+    crs = None if crs is None else _read_crs(crs)
+    if isinstance(source, str | PathLike):
+        href, source = str(source), Path(source)
+        if not is_remote(href) and not source.exists():
+            raise InputError(f"The labels '{href}' do not exist.")
+        if is_remote(href) or source.suffix.lower() in _RASTERS:
+            return RasterLabels(open_layer(href, field, crs), density)
+        if source.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{source} is a workbook. Save the sheet as CSV in UTF-8.")
+    elif not hasattr(source, "columns"):
+        raise InputError(f"Labels are a file, a GeoDataFrame or a DataFrame, not {type(source).__name__}.")
+    if density:
+        raise InputError("Density classes need a raster of labels, much finer than the image.")
+    from fenmap.labels.vectors import from_table, from_vectors
+
+    return (from_table if _is_table(source) else from_vectors)(source, field, crs)
+
+
+def read_samples(path: Any, field: str | None = None, *, ignore_positions: bool = False) -> "Samples | None":
+    """(features, names, classes) from a CSV table of pixel values. None for any other source.
+
+    A table that has positions as well counts only with `ignore_positions`.
+    """
+    if not _is_table(path):
+        return None
+    from fenmap.labels.vectors import samples_from_table
+
+    return samples_from_table(Path(path), field, ignore_positions)
+
+
+def _is_table(source: Any) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() in _TABLES

@@ -1,0 +1,90 @@
+"""Class names as people spell them, and the column that holds them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from fenmap.errors import InputError, unknown
+
+MOST_CLASSES = 254
+
+_CLASS = "(class(es|ification)?|label|landcover|landuse|lulc|lc|cover|category|(ground)?truth|ref(erence)?|actual)"
+# The likeliest titles of a class column first. They are matched without case, spaces or punctuation.
+_TITLES = (
+    rf"(land|lc|ref|reference|true)?{_CLASS}(name|type|label)?",
+    rf"{_CLASS}(id|code|value|num|number|no)|(grid)?code|cid|type|value|dn|(is)?water|target",
+)
+_IDENTIFIER = r"|(object|poly(gon)?|point|plot|sample|site|pixel|feature|ogcf|f)?id|(system)?index|unnamed\d*"
+
+
+def spelling(value: object) -> str:
+    """With single spaces, and a whole number as plain digits."""
+    text = " ".join(unicodedata.normalize("NFC", str(int(value) if isinstance(value, bool) else value)).split())
+    whole = re.fullmatch(r"([-+]?\d{1,18})([.,]0*)?", text)
+    return str(int(whole[1])) if whole else text
+
+
+def class_key(name: str) -> str:
+    """Equal for two spellings of one class."""
+    return re.sub(r"[\s_]", "", spelling(name)).casefold()
+
+
+def title_key(title: object) -> str:
+    return re.sub(r"[\W_]", "", str(title)).casefold()
+
+
+def is_number(name: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+)?", name))
+
+
+def sorted_names(spellings: Mapping[str, int], origin: str) -> tuple[str, ...]:
+    """One name for each class, from how often each spelling is used."""
+    commonest: dict[str, str] = {}
+    for name, _ in Counter(dict(sorted(spellings.items(), reverse=True))).most_common():
+        commonest.setdefault(class_key(name), name)
+    if len(commonest) > MOST_CLASSES:
+        raise InputError(
+            f"{origin} has {len(commonest):,} different values, and the limit is {MOST_CLASSES} classes. "
+            "Check that it holds classes, or choose another --field."
+        )
+    names = commonest.values()
+    return tuple(sorted(names, key=float) if all(map(is_number, names)) else sorted(names, key=str.casefold))
+
+
+def indices(spellings: Iterable[str | None], names: Sequence[str]) -> list[int]:
+    """Into `names`, or -1."""
+    places = {class_key(name): index for index, name in enumerate(names)}
+    return [-1 if name is None else places.get(class_key(name), -1) for name in spellings]
+
+
+def is_class_title(title: object) -> bool:
+    return any(re.fullmatch(pattern, title_key(title)) for pattern in _TITLES)
+
+
+def is_identifier(title: object) -> bool:
+    return bool(re.fullmatch(_IDENTIFIER, title_key(title)))
+
+
+def choose_field(
+    titles: Mapping[int, str], field: str | None, origin: str, agree: Callable[[int, int], bool] = int.__eq__
+) -> int:
+    """The column or band that holds the classes. Of several that `agree`, the first will do."""
+    if field is not None:
+        likely = [key for key, title in titles.items() if title == field]
+        likely = likely or [key for key, title in titles.items() if title_key(title) == title_key(field)]
+        if not likely:
+            raise unknown("field", field, filter(None, titles.values()))
+        if not all(agree(likely[0], other) for other in likely[1:]):
+            raise InputError(f"{origin} has several columns called {field}. Keep one.")
+        return likely[0]
+    ranks = ([key for key, title in titles.items() if re.fullmatch(form, title_key(title))] for form in _TITLES)
+    likely = next(filter(None, ranks), [])
+    if likely and all(agree(likely[0], other) for other in likely[1:]):
+        return likely[0]
+    others = [key for key, title in titles.items() if not is_identifier(title)]
+    if not likely and len(others) == 1:
+        return others[0]
+    if not (candidates := [titles[key] for key in likely or titles if titles[key]]):
+        raise InputError(f"{origin} has no column of classes. Add one called class.")
+    raise InputError(f"Say where {origin} has its classes, with --field. Choose from: {', '.join(candidates[:50])}.")

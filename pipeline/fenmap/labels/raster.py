@@ -1,0 +1,109 @@
+"""Labels from a raster of classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.window import Window
+from fenmap.errors import InputError
+from fenmap.labels.base import Labelled, Labels
+from fenmap.labels.layers import BLANK, Layer, vote
+from fenmap.labels.naming import class_key, indices, sorted_names
+
+MOST_PIXELS = 20_000_000_000
+DENSITIES = {"sparse": 0.0, "medium": 0.6, "dense": 0.85}  # the least cover of the dominant type
+_LEAST_LABELLED = 0.9  # of a pixel, for its density to be known
+_NO_CLASS = ("nodata", "unlabelled", "unlabeled", "unclassified", "unobserved", "ignore")
+_TILE = 2048
+
+
+def classes_of(layer: Layer, counts: Mapping[int, int]) -> tuple[dict[int, str], tuple[str, ...]]:
+    """The name of each code that is a class, and what had to be assumed. `counts` holds the pixels of each code."""
+    names = {code: layer.legend.get(code, str(code)) for code in counts if code not in (BLANK, layer.nodata)}
+    names = {code: name for code, name in names.items() if class_key(name) not in _NO_CLASS}
+    unnamed = names.keys() - layer.legend.keys()
+    if 255 in unnamed and layer.nodata is None and names.keys() - {0, 255}:
+        fill = 255
+    elif 0 in unnamed and (layer.legend or len(names) > 2) and 2 * counts[0] > sum(counts.values()):
+        fill = 0
+    else:
+        return names, ()
+    del names[fill]
+    return names, (f"{fill} in {layer.origin} is taken as no class. If it is one, give the file a legend.",)
+
+
+@dataclass(frozen=True)
+class RasterLabels(Labels):
+    layer: Layer
+    density: bool = False
+
+    @property
+    def origin(self) -> str:  # type: ignore[override]
+        return self.layer.origin
+
+    @cached_property
+    def _classes(self) -> tuple[dict[int, str], tuple[str, ...]]:
+        """This reads the whole raster."""
+        grid, counts = self.layer.geobox, np.zeros(BLANK + 1, np.int64)
+        if (whole := Window.of(grid.shape.yx)).size > MOST_PIXELS:
+            raise InputError(f"{self.origin} has over {MOST_PIXELS:,} pixels. Clip it to the area.")
+        for tile in whole.tiles(*self.layer.tile_shape(_TILE)):
+            counts += np.bincount(self.layer.codes(grid, tile).ravel(), minlength=counts.size)
+        found = classes_of(self.layer, {int(code): int(counts[code]) for code in np.flatnonzero(counts)})
+        if not found[0]:
+            raise InputError(f"{self.origin} has no labelled pixel.")
+        return found
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        types = self._classes[0].values()
+        names = [f"{name} {density}" for name in types for density in DENSITIES] if self.density else types
+        return sorted_names(dict.fromkeys(names, 1), self.origin)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._classes[1]
+
+    def tiles(self, grid: GeoBox, size: int) -> list[Window]:
+        reach, whole = self.layer.reach(grid), Window.of(grid.shape.yx)
+        if not reach.size:
+            raise InputError(f"{self.origin} does not overlap the map. Check its place and its CRS.")
+        tiles = (cell.scaled(size, size) & whole for cell in reach.coarsened(size, size).cells())
+        if labelled := [tile for tile in tiles if (self._dense(grid, tile & reach) >= 0).any()]:
+            return labelled
+        raise InputError(f"No label in {self.origin} is on the map. Check its place and its CRS.")
+
+    def near(self, grid: GeoBox, window: Window) -> "RasterLabels":
+        assert self.names  # found once, and sent along
+        return self
+
+    def on(self, grid: GeoBox, window: Window, every_point: bool = False) -> Labelled:
+        window &= Window.of(grid.shape.yx)
+        classes = self._dense(grid, window).ravel() if window.size else np.empty(0, int)
+        positions = np.flatnonzero(classes >= 0)
+        return Labelled.at(positions, window, classes[positions].astype(np.int64), np.full(positions.size, -1))
+
+    def _lookup(self, suffix: str = "") -> np.ndarray:
+        """From code to class, or to -1."""
+        lookup, types = np.full(BLANK + 1, -1, np.int16), self._classes[0]
+        lookup[list(types)] = indices((name + suffix for name in types.values()), self.names)
+        return lookup
+
+    def _dense(self, grid: GeoBox, window: Window) -> np.ndarray:
+        if not self.density:
+            return self._lookup()[self.layer.codes(grid, window)]
+        if (by := self.layer.fineness(grid)) < 3:
+            raise InputError(
+                f"Density classes need labels at least 3 times finer than the image. {self.origin} is not."
+            )
+        lookups = np.array([self._lookup(f" {density}") for density in DENSITIES])
+        classes = np.full(window.shape, -1, np.int16)
+        for piece, fine in self.layer.pieces(grid, window):
+            types, votes = vote(fine, piece.shape)
+            known = (lookups[0] >= 0)[fine].reshape(piece.shape[0], by, piece.shape[1], by).sum(axis=(1, 3))
+            density = np.digitize(votes / known.clip(1), list(DENSITIES.values())) - 1
+            classes[piece.within(window)] = np.where(known >= _LEAST_LABELLED * by**2, lookups[density, types], -1)
+        return classes

@@ -1,0 +1,173 @@
+"""Labelled polygons and points, placed on a grid as runs of pixels."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from fenmap.area import LONLAT, bounds, footprint
+from fenmap.cube.window import Window
+from fenmap.dynamics.outlines import _placed, _valid
+from fenmap.dynamics.runs import Runs
+from fenmap.errors import InputError
+from fenmap.labels.base import Labelled, Labels
+from fenmap.labels.columns import ClassColumn
+
+PIXELS = "pixels"  # in place of a CRS: x is a column and y a row
+_TIE = 1e-6  # pixels: a point on an edge always takes the same one
+
+
+@dataclass(frozen=True)
+class Placed(Labels):
+    """Runs in the order of their rows. A run's owner indexes the three arrays."""
+
+    origin: str
+    class_names: tuple[str, ...]
+    runs: Runs
+    classes: np.ndarray
+    groups: np.ndarray
+    is_point: np.ndarray
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.class_names
+
+    def tiles(self, grid: GeoBox, size: int) -> list[Window]:
+        return list(self.runs.by_tile(size, grid.shape.yx))
+
+    def near(self, grid: GeoBox, window: Window) -> "Placed":
+        runs = self.runs[np.arange(*np.searchsorted(self.runs.row, [window.top, window.bottom]))]
+        runs = replace(runs, start=np.maximum(runs.start, window.left), stop=np.minimum(runs.stop, window.right))
+        runs = runs[runs.stop > runs.start]
+        kept, owner = np.unique(runs.owner, return_inverse=True)
+        arrays = self.classes[kept], self.groups[kept], self.is_point[kept]
+        return Placed(self.origin, self.names, replace(runs, owner=owner), *arrays)
+
+    def on(self, grid: GeoBox, window: Window, every_point: bool = False) -> Labelled:
+        near = self.near(grid, window)
+        positions, owners = near.runs.positions(window), np.repeat(near.runs.owner, near.runs.lengths)
+        order = np.argsort(positions, kind="stable")
+        positions, owners = positions[order], owners[order]
+        keep = near.is_point[owners] & every_point
+        claims = np.flatnonzero(~keep)
+        firsts = np.flatnonzero(np.diff(positions[claims], prepend=-1))
+        claimed = near.classes[owners[claims]]
+        agreed = np.minimum.reduceat(claimed, firsts) == np.maximum.reduceat(claimed, firsts)
+        keep[claims[firsts[agreed]]] = True
+        owners = owners[keep]
+        return Labelled.at(positions[keep], window, near.classes[owners], near.groups[owners], int((~agreed).sum()))
+
+
+@dataclass(frozen=True)
+class Shapes(Labels):
+    """One geometry for each row of the file. Without a CRS they are taken to be in the grid's, or else in degrees."""
+
+    origin: str
+    column: ClassColumn
+    geometries: np.ndarray
+    crs: Any
+    strata: np.ndarray | None = None  # of a stratified sample: each row's stratum, and that stratum's km2
+    _by_grid: dict[GeoBox, Placed] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.column.names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        lacking = {
+            self.column.title: (self.column.classes < 0).sum(),
+            "position": ((self.column.classes >= 0) & ~self._usable).sum(),
+        }
+        return tuple(f"Rows with no {what}, left out: {count:,}." for what, count in lacking.items() if count)
+
+    @property
+    def _usable(self) -> np.ndarray:
+        return (self.column.classes >= 0) & np.isfinite(shapely.bounds(self.geometries)).all(axis=1)
+
+    def tiles(self, grid: GeoBox, size: int) -> list[Window]:
+        if tiles := self.placed(grid).tiles(grid, size):
+            return tiles
+        raise InputError(f"No label in {self.origin} is on the map. {self._likely_cause(grid)}")
+
+    def near(self, grid: GeoBox, window: Window) -> Placed:
+        return self.placed(grid).near(grid, window)
+
+    def on(self, grid: GeoBox, window: Window, every_point: bool = False) -> Labelled:
+        return self.placed(grid).on(grid, window, every_point)
+
+    def placed(self, grid: GeoBox) -> Placed:
+        """On the whole grid at once, so that no pixel depends on its tile."""
+        if grid not in self._by_grid:
+            rows = np.flatnonzero(self._usable)
+            parts, owners = shapely.get_parts(self.geometries[rows], return_index=True)
+            parts, inner = shapely.get_parts(parts, return_index=True)  # of collections
+            groups = rows[owners[inner]]
+            if (shapely.get_dimensions(parts) == 1).any():
+                raise InputError(f"{self.origin} holds lines, which have no area. Buffer or remove them.")
+            for crs in self._possible_crs(grid):
+                if (runs := _runs(parts, crs, grid)).row.size:
+                    break
+            arrays = self.column.classes[groups], groups, shapely.get_dimensions(parts) == 0
+            self._by_grid[grid] = Placed(self.origin, self.names, runs, *arrays)
+        return self._by_grid[grid]
+
+    def _possible_crs(self, grid: GeoBox) -> list[Any]:
+        if self.crs is not None and self.crs is not PIXELS and grid.crs is None:
+            raise InputError(f"The map has no CRS, so {self.origin} cannot be placed. Give it one, or label by row.")
+        if self.crs is not None:
+            return [self.crs]
+        return [grid.crs, LONLAT] if grid.crs and is_in_degrees(self.geometries) else [grid.crs]
+
+    def _likely_cause(self, grid: GeoBox) -> str:
+        if self.crs is PIXELS:
+            return f"It has {grid.height:,} rows and {grid.width:,} columns, counted from 0."
+        if not self._usable.any():
+            return "No labelled row has a position."
+        points = shapely.centroid(self.geometries[self._usable])
+        swapped = shapely.transform(points, lambda xy: xy[:, ::-1])
+        if any(_runs(swapped, crs, grid).row.size for crs in self._possible_crs(grid)):
+            return "Latitude and longitude, or x and y, are swapped."
+        if self.crs is not None and _runs(points, grid.crs, grid).row.size:
+            return f"It claims another CRS, but its coordinates fit the map's, {grid.crs}. Correct its CRS."
+        where = "({:.6g}, {:.6g})".format(*np.median(shapely.get_coordinates(points), axis=0))
+        if self.crs is None or grid.crs is None:
+            return f"It names no CRS, and its positions near {where} are not in the map's. Give it its CRS."
+        extent = ",".join(f"{edge:.3f}" for edge in bounds(footprint(grid)))
+        return f"They are near {where}, and the map covers {extent} in degrees. Check the place and the CRS."
+
+
+def is_in_degrees(geometries: np.ndarray) -> bool:
+    return not (abs(shapely.bounds(geometries)) > 360).any()
+
+
+def _runs(parts: np.ndarray, crs: Any, grid: GeoBox) -> Runs:
+    """The pixel centres in each polygon. A point, or a polygon that holds no centre, takes the pixel under it."""
+    is_polygon = shapely.get_dimensions(parts) == 2
+    placed = np.full(len(parts), None)
+    placed[is_polygon] = _valid(parts[is_polygon])
+    if crs == grid.crs:
+        placed[~is_polygon] = parts[~is_polygon]
+        placed = shapely.transform(placed, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
+    elif crs is PIXELS:
+        placed = parts
+    else:
+        placed[is_polygon] = _placed(placed[is_polygon], crs, grid)[0]
+        project = crs.transformer_to_crs(grid.crs)
+        with np.errstate(invalid="ignore"):
+            placed[~is_polygon] = shapely.transform(
+                parts[~is_polygon], lambda x, y: ~grid.affine @ project(x, y), interleaved=False
+            )
+    inside = Runs.inside(placed, grid.shape.yx)
+
+    lone = np.flatnonzero(np.bincount(inside.owner, minlength=len(parts)) == 0)
+    spots = shapely.point_on_surface(placed[lone], where=is_polygon[lone], out=placed[lone])
+    x, y = np.floor(shapely.bounds(spots)[:, :2].T + _TIE)
+    on_grid = (x >= 0) & (x < grid.width) & (y >= 0) & (y < grid.height)
+    row, column = y[on_grid].astype(np.int64), x[on_grid].astype(np.int64)
+    under = Runs(lone[on_grid], row, column, column + 1)
+
+    runs = Runs(*(np.concatenate([getattr(inside, one.name), getattr(under, one.name)]) for one in fields(Runs)))
+    return runs[np.lexsort((runs.owner, runs.row))]

@@ -1,0 +1,135 @@
+"""Labels from vector files and tables."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+from odc.geo import CRS
+
+from fenmap.area import LONLAT, read_vectors
+from fenmap.errors import InputError
+from fenmap.labels.columns import read_classes
+from fenmap.labels.naming import is_class_title, is_identifier, title_key
+from fenmap.labels.shapes import PIXELS, Shapes, is_in_degrees
+from fenmap.tables import Typed, read_table
+
+# The columns that make a file a stratified sample. Both fit a shapefile's ten letters.
+STRATUM, STRATUM_KM2 = "stratum", "strat_km2"
+
+_UNIT = "(dd|deg|degrees?|decimaldegrees|wgs84|m|metres|meters|utm)*"
+_POSITIONS = {
+    "lonlat": (f"(decimal|gps)?(lon|long|lng|longitude){_UNIT}e?", f"(decimal|gps)?(lat|latitude){_UNIT}n?"),
+    "xy": (f"(point|utm|map)?(x|easting)(coord)?{_UNIT}", f"(point|utm|map)?(y|northing)(coord)?{_UNIT}"),
+    PIXELS: ("(pixel)?col(umn)?", "(pixel)?row"),
+}
+
+
+class Samples(NamedTuple):
+    features: dict[str, np.ndarray]  # by column title; NaN where a cell is empty
+    names: tuple[str, ...]
+    classes: np.ndarray
+
+
+def from_vectors(source: Any, field: str | None, crs: CRS | None) -> Shapes:
+    """From a vector file, a GeoDataFrame or a DataFrame."""
+    origin = str(source) if isinstance(source, Path) else "the table of labels"
+    frame = read_vectors(source, points=True) if isinstance(source, Path) else source
+    if not hasattr(frame, "to_crs"):
+        return _from_columns(frame, lambda place: frame.iloc[:, place].to_numpy(float), field, crs, origin)
+    geometries, own = shapely.force_2d(frame.geometry.to_numpy()), frame.crs and CRS(frame.crs)
+    if not own or (own.geographic and not is_in_degrees(geometries)):  # GeoJSON always claims degrees
+        own = crs
+    attributes = pd.DataFrame(frame).drop(columns=frame.geometry.name)
+    strata = _strata(attributes, lambda place: pd.to_numeric(attributes.iloc[:, place], errors="coerce"), origin)
+    return Shapes(origin, read_classes(attributes, field, origin), geometries, own, strata)
+
+
+def from_table(path: Path, field: str | None, crs: CRS | None) -> Shapes:
+    table = _read(path, field)
+    return _from_columns(_texts(table), lambda place: table.numbers(place, blanks=True), field, crs, str(path))
+
+
+def samples_from_table(path: Path, field: str | None, ignore_positions: bool) -> Samples | None:
+    table = _read(path, field)
+    positions = _positions(table.titles.values())
+    if positions and not ignore_positions:
+        return None
+    column = read_classes(_without(_texts(table), positions), field, str(path))
+    if (column.classes < 0).any():
+        table = table.where(column.classes >= 0)
+    features: dict[str, np.ndarray] = {}
+    for place, title in table.titles.items():
+        is_about = title == column.title or is_class_title(title) or is_identifier(title)
+        if not is_about and not any(place in pair for pair in positions.values()) and table.is_numeric(place):
+            if title in features:
+                raise InputError(f"{path} has several columns called {title}. Rename or remove one.")
+            features[title] = table.numbers(place, blanks=True)
+    if not features:
+        raise InputError(f"{path} has neither positions (lon and lat, x and y, or row and column) nor pixel values.")
+    return Samples(features, column.names, column.classes[column.classes >= 0])
+
+
+def _read(path: Path, field: str | None) -> Typed:
+    def is_header(titles: list[str]) -> bool:
+        has_class = title_key(field) in map(title_key, titles) if field else any(map(is_class_title, titles))
+        is_data = any(re.fullmatch(r"-?[\d.,]+", title) for title in titles)  # with a class called water, say
+        return bool(_positions(titles)) or (has_class and sum(map(bool, titles)) > 1 and not is_data)
+
+    table = read_table(path, is_header)
+    if not table.lines.size:
+        raise InputError(f"{path} has no rows under its header.")
+    return table
+
+
+def _texts(table: Typed) -> pd.DataFrame:
+    frame = pd.DataFrame({place: cells.to_pandas() for place, cells in table.cells.items()})
+    return frame.set_axis(list(table.titles.values()), axis=1)
+
+
+def _positions(titles: Iterable[object]) -> dict[str, list[int]]:
+    """For each way of giving a position that the titles offer, the columns of its x and then of its y."""
+    keys = list(map(title_key, titles))
+    found = {
+        kind: [[place for place, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns]
+        for kind, patterns in _POSITIONS.items()
+    }
+    return {kind: xs + ys for kind, (xs, ys) in found.items() if xs and ys}
+
+
+def _without(frame: pd.DataFrame, positions: dict[str, list[int]]) -> pd.DataFrame:
+    return frame.iloc[
+        :, [place for place in range(frame.shape[1]) if all(place not in at for at in positions.values())]
+    ]
+
+
+def _from_columns(
+    frame: pd.DataFrame, numbers: Callable[[int], np.ndarray], field: str | None, crs: CRS | None, origin: str
+) -> Shapes:
+    if not (positions := _positions(frame.columns)):
+        raise InputError(
+            f"{origin} needs the columns lon and lat, x and y, or row and column. "
+            f"It has: {', '.join(map(str, frame.columns[:20]))}."
+        )
+    kind = "xy" if crs is not None and "xy" in positions else next(iter(positions))
+    if len(places := positions[kind]) > 2:
+        raise InputError(f"{origin} gives positions twice: {', '.join(frame.columns[places])}. Keep one pair.")
+    points = shapely.points(*map(numbers, places))
+    own: Any = PIXELS if kind == PIXELS else crs
+    if kind == "lonlat" and (crs is None or crs.projected) and is_in_degrees(points):
+        own = LONLAT
+    column = read_classes(_without(frame, positions), field, origin)
+    return Shapes(origin, column, points, own, _strata(frame, numbers, origin))
+
+
+def _strata(frame: pd.DataFrame, numbers: Callable[[int], Any], origin: str) -> np.ndarray | None:
+    places = {title_key(title): place for place, title in enumerate(frame.columns)}
+    if not {STRATUM, title_key(STRATUM_KM2)} <= places.keys():
+        return None
+    strata = np.array([numbers(places[title_key(title)]) for title in (STRATUM, STRATUM_KM2)], float)
+    if not (strata >= 0).all() or np.unique(strata, axis=1).shape[1] != np.unique(strata[0]).size:
+        raise InputError(f"{origin} needs a number under {STRATUM} in every row, and one {STRATUM_KM2} for each.")
+    return strata
