@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any, Literal
 
 from fenmap.engine.estimate import Estimate, estimate
-from fenmap.engine.plan import CUBE_OPTIONS, WaterPlan, plan_cube, plan_water
-from fenmap.engine.run import Output, run_water
+from fenmap.engine.plan import CUBE_OPTIONS, MapPlan, plan_cube, plan_water
+from fenmap.engine.run import Output, run_maps
 from fenmap.engine.summary import Summary
 
 
@@ -25,7 +25,7 @@ def water(
     """`load`, `detect_water` and `write` in one call, with the options of all three."""
     started = time.monotonic()
     destination = Output(output, overwrite, zarr_format, cluster, progress)
-    return run_water(_plan(source, method, seed, options), destination, started)
+    return run_maps(_plan(source, method, seed, options), destination, started)
 
 
 def dry_run(source: Any, *, method: str = "cluster", seed: int = 0, **options: Any) -> Estimate:
@@ -33,7 +33,7 @@ def dry_run(source: Any, *, method: str = "cluster", seed: int = 0, **options: A
     return estimate(_plan(source, method, seed, options | {"dry_run": True}))
 
 
-def _plan(source: Any, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:
+def _plan(source: Any, method: str, seed: int, options: dict[str, Any]) -> MapPlan:
     for_method = {name: value for name, value in options.items() if name not in CUBE_OPTIONS}
     cube = plan_cube(source, **{name: options[name] for name in options.keys() - for_method})
     return plan_water(cube, method, seed, for_method)

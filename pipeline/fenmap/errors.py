@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _URL_QUERY = re.compile(r"\?[\w%.-]+=[^\s'\"]*")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
@@ -26,6 +27,15 @@ class ReadError(FenmapError, OSError):
 def redact(text: str) -> str:
     """Drop the parts of any address in `text` that can hold a token or a password."""
     return _URL_LOGIN.sub("", _URL_QUERY.sub("", text))
+
+
+def redacted(value: Any) -> Any:
+    """`redact` on all the text in a JSON value."""
+    if isinstance(value, dict):
+        return {key: redacted(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(part) for part in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def yaml_problem(error: Exception) -> str:

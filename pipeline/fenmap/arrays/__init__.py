@@ -8,7 +8,7 @@ import xarray as xr
 from fenmap.arrays import foreign, lazy, saving
 from fenmap.classifiers import make_detector
 from fenmap.engine.plan import plan_cube, plan_water
-from fenmap.engine.run import Output, run_water
+from fenmap.engine.run import Output, run_maps
 from fenmap.engine.shipping import ship
 from fenmap.engine.summary import Summary
 from fenmap.engine.workers import current_client
@@ -44,7 +44,7 @@ def detect_water(cube: Any, method: str = "cluster", *, seed: int = 0, **options
     if client := current_client():
         ship(client)
     if plan := lazy.plan_of_cube(cube):
-        return lazy.water_of(plan_water(plan, method, seed, options))
+        return lazy.map_of(plan_water(plan, method, seed, options))
     return foreign.detect(cube, make_detector(method, **options), seed)
 
 
@@ -64,5 +64,5 @@ def write(
     if not isinstance(water, xr.DataArray):
         raise InputError(f"write takes the result of detect_water, not a {type(water).__name__}.")
     output = Output(store, overwrite, zarr_format, cluster, progress)
-    plan = lazy.plan_of_water(water)
-    return run_water(plan, output) if plan else saving.save(water, output)
+    plan = lazy.plan_of_map(water)
+    return run_maps(plan, output) if plan else saving.save(water, output)

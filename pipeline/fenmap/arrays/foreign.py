@@ -1,6 +1,6 @@
-"""Water in cubes that fenmap did not load, or that were edited since: fitted per time step."""
+"""Maps of cubes that fenmap did not load, or that were edited since: fitted per time step."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,56 +8,78 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.array.overlap import overlap, trim_internal
 
-from fenmap.arrays.lazy import label
-from fenmap.bands import find_band
-from fenmap.classifiers.base import Detector
+from fenmap.arrays.lazy import LEVEL, label
+from fenmap.bands import BANDS, find_band
+from fenmap.classifiers.base import Mapper
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.sampling import lattice
-from fenmap.engine.blocks import classify
 from fenmap.engine.plan import scene_seed
 from fenmap.errors import InputError
+from fenmap.flags import Flag
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.radiometry import check_reflectance
 
 _AXES = (("y", "x"), ("latitude", "longitude"), ("lat", "lon"))
 
 
-def detect(cube: xr.Dataset, detector: Detector, seed: int) -> xr.DataArray:
+def variables_of(cube: xr.Dataset) -> dict[str, Hashable]:
+    """The cube's variables under their own names and under those of the bands they are."""
     names = {band: name for name in cube.data_vars if (band := find_band(str(name)))}
-    names |= {str(name): name for name in cube.data_vars if name in names}  # the exact name wins
-    if "nir08" in names:
-        names.setdefault("nir", names["nir08"])
-    detector = detector.for_bands(list(names) or [str(name) for name in cube.data_vars], "The cube")
-    bands = xr.broadcast(*(cube[names[band]] for band in detector.bands))
+    names |= {str(name): name for name in cube.data_vars}  # the exact name wins
+    return {"nir": names["nir08"]} | names if "nir08" in names else names
+
+
+def gap_codings(names: Sequence[str], bands: Sequence[xr.DataArray]) -> list[Coding]:
+    return [
+        Coding(nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")), zero_is_gap=name == "green")
+        for name, layer in zip(names, bands, strict=True)
+    ]
+
+
+def level_of(sample: np.ndarray, names: Sequence[str], stated: str | None) -> str | None:
+    """From (band, pixel): "values" unless the reflective bands can be reflectance."""
+    try:
+        check_reflectance(sample[[name in BANDS and name != "lwir" for name in names]], "")
+    except InputError:
+        return "values"
+    return stated
+
+
+def detect(cube: xr.Dataset, mapper: Mapper, seed: int) -> xr.DataArray:
+    names = variables_of(cube)
+    mapper = mapper.for_bands(list(names), "The cube")
+    bands = xr.broadcast(*(cube[names[band]] for band in mapper.bands))
     for layer in bands:
-        if layer.dtype.kind != "f":
+        if layer.dtype.kind != "f" and mapper.learns:
             raise InputError(
                 f"'{layer.name}' holds {layer.dtype} counts, which cannot be reflectance. "
                 "Scale the cube first, as in cube * 0.0001, or let fenmap.load do it."
             )
     dims = ordered_dims(bands[0])
     is_lazy = any(band.chunks for band in bands)
-    arrays = _blocked([band.transpose(*dims).data for band in bands])
-    codings = [
-        Coding(nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")), zero_is_gap=band == "green")
-        for band, layer in zip(detector.bands, bands, strict=True)
-    ]
+    arrays, codings = _blocked([band.transpose(*dims).data for band in bands]), gap_codings(mapper.bands, bands)
 
     # Fusing makes the sample compute its own blocks. Shared ones would all be held until the fit is done.
     samples = [array[:, *lattice(array.shape[1:])].rechunk((1, -1, -1)) for array in arrays]
     if is_lazy and samples[0].size < arrays[0].size:
         samples = [dask.optimize(sample)[0] for sample in samples]
     seeds = [scene_seed(seed, scene) for scene in _scene_names(cube, len(arrays[0]))]
-    options = {"detector": detector, "codings": codings}
+    options = {"mapper": mapper, "codings": codings, "level": cube.attrs.get(LEVEL)}
     fits = da.map_blocks(_fit, *samples, seeds=seeds, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object), **options)
+    # A chunk's halo stops at the edges of the array. Chunks are merged until they are as wide as it.
+    halo = {0: 0} | {axis: min(mapper.halo, arrays[0].shape[axis]) for axis in (1, 2)}
+    arrays = [overlap(array, halo, "none") for array in arrays] if mapper.halo else arrays
     stack = da.map_blocks(
-        _classify, fits, *arrays, codings=codings, new_axis=0, chunks=((len(detector.layers),), *arrays[0].chunks),
+        _classify, fits, *arrays, codings=codings, new_axis=0, chunks=((len(mapper.layers),), *arrays[0].chunks),
         meta=np.empty((0, 0, 0, 0), np.uint8),
     )  # fmt: skip
+    if mapper.halo:
+        stack = trim_internal(stack, {axis + 1: depth for axis, depth in halo.items()}, "none")
     stack = stack if len(dims) == 3 else stack[:, 0]
-    water = label(stack, detector.layers, bands[0].coords, lambda layer: None, dims).transpose(*bands[0].dims)
-    return water if is_lazy else water.compute(scheduler="threads")
+    found = label(stack, mapper, bands[0].coords, lambda layer: None, dims).transpose(*bands[0].dims)
+    return found if is_lazy else found.compute(scheduler="threads")
 
 
 def ordered_dims(array: xr.DataArray) -> tuple[Hashable, ...]:
@@ -91,20 +113,36 @@ def _scene_names(cube: xr.Dataset, steps: int) -> list[str]:
     return [""] * steps
 
 
-def _observation(blocks: tuple[np.ndarray, ...], codings: list[Coding]) -> Observation:
-    counts = [np.require(block[0], np.float32, ["C", "W"]) for block in blocks]
-    return Observation(np.zeros(counts[0].shape, np.uint8), counts, codings)
+class _Values(Observation):
+    """Any numbers at all, where reflectance below -0.5 would be taken for a gap."""
+
+    def strips(self) -> Iterator[tuple[slice, np.ndarray]]:
+        pixels, flags = np.array(self.counts).reshape(len(self.counts), -1), self.flags.reshape(-1)
+        for values, coding in zip(pixels, self.codings, strict=True):
+            flags |= (~np.isfinite(values) | (values == coding.nodata)) * np.uint8(Flag.NO_DATA)
+        pixels[:, flags != 0] = 0
+        yield slice(None), pixels
+
+
+def observation_of(blocks: Sequence[np.ndarray], names: Sequence[str], codings: list[Coding]) -> Observation:
+    counts = [np.require(block, np.float32, ["C", "W"]) for block in blocks]
+    kind = Observation if set(names) <= set(BANDS) - {"lwir"} else _Values
+    return kind(np.zeros(counts[0].shape, np.uint8), counts, codings)
 
 
 def _fit(
-    *blocks: np.ndarray, detector: Detector, codings: list[Coding], seeds: list[int], block_id: tuple[int, ...]
-) -> np.ndarray:
-    sample = _observation(blocks, codings).observed(len(blocks))
-    check_reflectance(sample, "The cube")
-    return np.full((1, 1, 1), replace(detector, random_state=seeds[block_id[0]]).fit(sample.T), object)
+    *blocks: np.ndarray, mapper: Mapper, codings: list[Coding], seeds: list[int], level: str | None,
+    block_id: tuple[int, ...],
+) -> np.ndarray:  # fmt: skip
+    sample = observation_of([block[0] for block in blocks], mapper.bands, codings).observed(len(blocks))
+    if mapper.learns:
+        check_reflectance(sample, "The cube")
+    elif sample.size:
+        mapper.check(level_of(sample, mapper.bands, level), None, "The cube")
+    return np.full((1, 1, 1), replace(mapper, random_state=seeds[block_id[0]]).fit(sample.T), object)
 
 
 def _classify(fits: np.ndarray, *blocks: np.ndarray, codings: list[Coding]) -> np.ndarray:
-    detector = fits.item()
-    tile = classify(_observation(blocks, codings), detector)
-    return np.array([tile.layers[name][None] for name in detector.layers])
+    mapper = fits.item()
+    layers = mapper.map(observation_of([block[0] for block in blocks], mapper.bands, codings))
+    return np.array([layers[name][None] for name in mapper.layers])

@@ -11,13 +11,17 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from fenmap.classifiers.base import Mapper
 from fenmap.cube.layout import Layout, Placement
 from fenmap.cube.window import Window
-from fenmap.engine.blocks import Fit, band_tile, map_tile
-from fenmap.engine.plan import CubePlan, WaterPlan
+from fenmap.engine.blocks import Fit, map_tile
+from fenmap.engine.plan import CubePlan, MapPlan
 from fenmap.engine.run import scene_work
-from fenmap.errors import ReadError
-from fenmap.store.schema import DIMENSIONS, WATER_LAYERS, coordinates
+from fenmap.engine.tiles import reflectance_tile
+from fenmap.store.daily import STORE_FOR
+from fenmap.store.schema import DIMENSIONS, MAP_LAYERS, coordinates
+
+LEVEL = "processing_level"  # an attribute of a cube, which edits leave true
 
 
 def cube_of(plan: CubePlan) -> xr.Dataset:
@@ -31,32 +35,32 @@ def cube_of(plan: CubePlan) -> xr.Dataset:
         )  # fmt: skip
         attributes = {"units": "K"} if band == "lwir" else {"units": "1", "long_name": f"{band} reflectance"}
         variables[band] = xr.Variable(DIMENSIONS, data, attributes, {"grid_mapping": "spatial_ref"})
-    return xr.Dataset(variables, _coordinates(plan.layout))
+    return xr.Dataset(variables, _coordinates(plan.layout), {LEVEL: plan.level} if plan.level else {})
 
 
-def water_of(plan: WaterPlan) -> xr.DataArray:
-    layout, names = plan.cube.layout, plan.detector.layers
+def map_of(plan: MapPlan) -> xr.DataArray:
+    layout, names = plan.cube.layout, plan.mapper.layers
     shared = _in_graph(plan)
     chunks = _chunks(layout)
     blocks = da.empty(tuple(map(len, chunks)), chunks=1, dtype=bool)  # spreads each day's fits over its tiles
     stack = da.map_blocks(
-        _water_block, blocks, _fits(plan, shared), shared, chunks=((len(names),), *chunks), new_axis=0,
-        meta=np.empty((0, 0, 0, 0), np.uint8), name=_name("layers", plan),
+        _map_block, blocks, _fits(plan, shared), shared, chunks=((len(names),), *chunks), new_axis=0,
+        meta=np.empty((0, 0, 0, 0), MAP_LAYERS[names[0]].dtype), name=_name("layers", plan),
     )  # fmt: skip
-    return label(stack, names, _coordinates(layout), name=lambda layer: _name(layer, plan))
+    return label(stack, plan.mapper, _coordinates(layout), name=lambda layer: _name(layer, plan))
 
 
-def label(stack: Any, names: Sequence[str], coords: Any, name: Any, dims: Sequence[Any] = DIMENSIONS) -> xr.DataArray:
-    """The water layer of a (layer, ...) stack, with any other layers as coordinates."""
-    meta = np.empty((0,) * len(dims), np.uint8)
+def label(stack: Any, mapper: Mapper, coords: Any, name: Any, dims: Sequence[Any] = DIMENSIONS) -> xr.DataArray:
+    """The first layer of a (layer, ...) stack, with any others as coordinates."""
+    meta, main = np.empty((0,) * len(dims), stack.dtype), mapper.layers[0]
     layers = {
         layer: da.map_blocks(_layer, stack, index, drop_axis=0, meta=meta, name=name(layer))
-        for index, layer in enumerate(names)
+        for index, layer in enumerate(mapper.layers)
     }
-    water = xr.DataArray(layers.pop("water"), coords, tuple(dims), "water", WATER_LAYERS["water"].attributes)
-    if "spatial_ref" in water.coords:
-        water.encoding["grid_mapping"] = "spatial_ref"
-    return water.assign_coords({layer: (dims, data) for layer, data in layers.items()}) if layers else water
+    array = xr.DataArray(layers.pop(main), coords, tuple(dims), main, MAP_LAYERS[main].attributes | mapper.attributes)
+    if "spatial_ref" in array.coords:
+        array.encoding["grid_mapping"] = "spatial_ref"
+    return array.assign_coords({layer: (dims, data) for layer, data in layers.items()}) if layers else array
 
 
 def plan_of_cube(cube: xr.Dataset) -> CubePlan | None:
@@ -71,16 +75,16 @@ def plan_of_cube(cube: xr.Dataset) -> CubePlan | None:
     return plans[0].with_bands(bands) if _is_on(cube, plans[0].layout) else None
 
 
-def plan_of_water(water: xr.DataArray) -> WaterPlan | None:
-    plan = _plan_behind(water, "water")
-    return plan if isinstance(plan, WaterPlan) and _is_on(water, plan.cube.layout) else None
+def plan_of_map(array: xr.DataArray) -> MapPlan | None:
+    plan = next(filter(None, (_plan_behind(array, layer) for layer in STORE_FOR)), None)
+    return plan if isinstance(plan, MapPlan) and _is_on(array, plan.cube.layout) else None
 
 
-def _name(layer: str, plan: CubePlan | WaterPlan) -> str:
+def _name(layer: str, plan: CubePlan | MapPlan) -> str:
     return f"fenmap-{layer}-{plan.token}"
 
 
-def _in_graph(plan: CubePlan | WaterPlan) -> Delayed:
+def _in_graph(plan: CubePlan | MapPlan) -> Delayed:
     """One node that every block refers to, so that the plan is sent once."""
     key = _name("plan", plan)
     return Delayed(key, HighLevelGraph.from_collections(key, {key: DataNode(key, plan)}))
@@ -120,10 +124,11 @@ def _block(layout: Layout, day: int, row: int, column: int) -> tuple[Window, lis
 
 def _band_block(plan: CubePlan, band: str, block_id: tuple[int, int, int]) -> np.ndarray:
     window, placements = _block(plan.layout, *block_id)
-    return band_tile(window, [plan.view(placement) for placement in placements], band)[None]
+    views = [plan.view(placement) for placement in placements if band in placement.scene.bands]
+    return reflectance_tile(views, [band], window).whole().layers[band][None]
 
 
-def _fits(plan: WaterPlan, shared: Any) -> da.Array:
+def _fits(plan: MapPlan, shared: Any) -> da.Array:
     """A block for each day, which holds the fits of its scenes."""
     name = _name("fits", plan)
     graph: dict[Any, Task] = {}
@@ -137,7 +142,7 @@ def _fits(plan: WaterPlan, shared: Any) -> da.Array:
     )
 
 
-def _fit(plan: WaterPlan, day: int, scene: int) -> Fit:
+def _fit(plan: MapPlan, day: int, scene: int) -> Fit:
     layout = plan.cube.layout
     return scene_work(plan, layout.days[layout.dates[day]][scene]).fit()
 
@@ -148,15 +153,14 @@ def _day_fits(fits: list[Fit]) -> np.ndarray:
     return block
 
 
-def _water_block(_: np.ndarray, fits: np.ndarray, plan: WaterPlan, block_id: tuple[int, int, int, int]) -> np.ndarray:
+def _map_block(_: np.ndarray, fits: np.ndarray, plan: MapPlan, block_id: tuple[int, int, int, int]) -> np.ndarray:
     window, placements = _block(plan.cube.layout, *block_id[1:])
     scenes = [scene_work(plan, placement) for placement in placements]
     by_scene = {scene.fingerprint: fit for scene, fit in zip(scenes, fits.item(), strict=True)}
-    tile = map_tile(window, scenes, by_scene, plan.detector.layers)
-    # An array has no flags, so a failed read would pass for a cloud.
-    for scene, cause in tile.failures.items():
-        raise ReadError(f"Scene {scene} is unreadable. {cause}. fenmap.write flags such scenes and maps the rest.")
-    return np.array([tile.layers[name][None] for name in plan.detector.layers])
+    tile = map_tile(window, scenes, by_scene, plan.mapper.layers).whole(
+        "fenmap.write flags such scenes and maps the rest."
+    )
+    return np.array([tile.layers[name][None] for name in plan.mapper.layers])
 
 
 def _layer(stack: np.ndarray, index: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Writing a water map that is more than a plan: an edited one, or one from a foreign cube."""
+"""Writing a map that is more than a plan: an edited one, or one from a foreign cube."""
 
 import shutil
 import time
@@ -19,14 +19,16 @@ from fenmap.engine.summary import Summary, day_totals, progress_bar
 from fenmap.engine.tally import tally
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
-from fenmap.flags import UNOBSERVED, WATER, Flag
+from fenmap.flags import UNOBSERVED, Flag
 from fenmap.sources.items import UNDATED
 from fenmap.store.base import Record
+from fenmap.store.daily import STORE_FOR, DayWriter, MapStore
 from fenmap.store.lease import leased
 from fenmap.store.objects import Objects
 from fenmap.store.schema import describe_grid
-from fenmap.store.water import DayWriter, WaterStore
 
+_CLASS_KEYS = "flag_values", "flag_meanings", "class_names", "class_colours"
+_EXTRA_LAYERS = "clusters", "probability", "confidence"
 _LEAST_BATCH = 64  # tiles; a batch holds whole days, so that each day is fitted once
 
 
@@ -34,22 +36,27 @@ def save(water: xr.DataArray, output: Output) -> Summary:
     started = time.monotonic()
     water = water.transpose(*ordered_dims(water))
     grid, days = _grid(water), _days(water)
-    layers = {"water": water.data} | ({"clusters": water.clusters.data} if "clusters" in water.coords else {})
+    classes = {key: np.array(water.attrs[key]).tolist() for key in _CLASS_KEYS if "class_names" in water.attrs}
+    main = "landcover" if classes else "lwir" if water.name == "lwir" else "water"
+    if water.name == "landcover" and not classes:
+        raise InputError("The land-cover map has lost its classes. Put them back with .assign_attrs(original.attrs).")
+    kind, others = STORE_FOR[main], [name for name in _EXTRA_LAYERS if name in water.coords]
+    layers = {main: water.data} | {name: water[name].transpose(*water.dims).data for name in others}
     arrays = {name: da.asarray(data if data.ndim == 3 else data[None]) for name, data in layers.items()}
     # The array's Dask name stands for everything that made it.
-    settings = {"array": dask.base.tokenize(arrays, days, describe_grid(grid))}
+    settings = {"array": dask.base.tokenize(arrays, days, describe_grid(grid), *classes.values())}
 
     objects = target = Objects.at(output.location)
     # The array may still be reading the store it replaces, so that one goes only at the end.
-    if not WaterStore.find(target, output.overwrite) and target.path and target.path.is_dir() and target.names():
+    if not kind.find(target, output.overwrite) and target.path and target.path.is_dir() and target.names():
         objects = Objects.at(f"{target.path}.replacement")
     written = 0
-    with WaterStore.taken(objects, output.overwrite or objects is not target) as (store, lease):
+    with kind.taken(objects, output.overwrite or objects is not target) as (store, lease):
         if store:
             store.check_settings(settings)
         else:
             chunk = max(water.data.chunksize[-2:]) if water.chunks else DEFAULT_CHUNK
-            store = WaterStore.create(objects, settings, grid, chunk, [*arrays, "flags"], output.zarr_format)
+            store = kind.create(objects, settings, grid, chunk, [*arrays, "flags"], classes, output.zarr_format)
         if not store.is_published:
             unfinished = [day for day in days if not store.dates.get(str(day), {}).get("complete")]
             store.begin({day: {"scenes": {}} for day in unfinished})
@@ -59,11 +66,12 @@ def save(water: xr.DataArray, output: Output) -> Summary:
             shutil.rmtree(target.location)
             shutil.move(objects.location, target.location)
     dates = {str(day): store.dates[str(day)] for day in sorted(days)}
-    return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
+    seconds, names = time.monotonic() - started, classes.get("class_names", ())
+    return Summary(str(output.location), dates, store.attributes["complete"], seconds, written, names)
 
 
 def _write(
-    arrays: dict[str, da.Array], days: list[date], writers: dict[date, DayWriter], store: WaterStore, output: Output
+    arrays: dict[str, da.Array], days: list[date], writers: dict[date, DayWriter], store: MapStore, output: Output
 ) -> int:
     grid, chunk = store.grid, store.attributes["chunk"]
     tiles = list(Window.of(grid.shape.yx).tiles(chunk, chunk))
@@ -92,20 +100,27 @@ class _WriteTile:
     def __init__(self, writer: DayWriter, grid: GeoBox, tile: Window) -> None:
         self.writer, self.grid, self.tile = writer, grid, tile
 
-    def __call__(self, water: np.ndarray, **others: np.ndarray) -> Record:
-        water = _as_labels(water)
-        record = {"scenes": {}, "failures": {}, **tally(water, self.grid, self.tile)}
-        flags = (water == UNOBSERVED) * np.uint8(Flag.NO_DATA)
-        self.writer.write(self.tile, {"water": water, "flags": flags, **others}, record)
+    def __call__(self, **layers: np.ndarray) -> Record:
+        main, classes = next(iter(self.writer.arrays)), self.writer.classes
+        if main == "lwir":
+            gaps = np.isnan(layers[main])
+        else:
+            layers[main] = _as_labels(layers[main], classes)
+            gaps = layers[main] == UNOBSERVED
+        layers["flags"] = gaps * np.uint8(Flag.NO_DATA)
+        record = {"scenes": {}, "failures": {}, **tally(layers, self.grid, self.tile, classes)}
+        self.writer.write(self.tile, layers, record)
         return record
 
 
-def _as_labels(block: np.ndarray) -> np.ndarray:
+def _as_labels(block: np.ndarray, classes: int) -> np.ndarray:
     """`.where` leaves floats, with NaN for what it hid."""
     block = np.nan_to_num(block, nan=UNOBSERVED)
-    if (wrong := (block != 0) & (block != WATER) & (block != np.uint8(UNOBSERVED))).any():
-        raise InputError(f"A water map holds 0, 1, and 255 or NaN for unobserved, not {block[wrong][0]}.")
-    return block.astype(np.uint8)
+    labels = block.astype(np.uint8)
+    if (wrong := (labels != block) | ((labels >= classes) & (labels != UNOBSERVED))).any():
+        allowed = "A water map holds 0, 1" if classes == 2 else f"This map holds 0 to {classes - 1}"
+        raise InputError(f"{allowed}, and 255 or NaN for unobserved, not {block[wrong][0]}.")
+    return labels
 
 
 def _grid(water: xr.DataArray) -> GeoBox:

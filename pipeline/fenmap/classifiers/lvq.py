@@ -71,7 +71,7 @@ def learn(
     """One epoch, in place: LVQ1 if `window` is 0, else LVQ2.1."""
     distances = np.empty(owners.size)
 
-    def move(prototype: int, sample: int, step: float) -> None:
+    def move(prototype: np.intp, sample: int, step: float) -> None:
         for feature in range(len(centres)):
             centres[feature, prototype] += step * (samples[sample, feature] - centres[feature, prototype])
 

@@ -6,13 +6,13 @@ Pixels are float32, one feature a row, and labels count from 0.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import Any
+from itertools import combinations, pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fenmap.kernels import gaussian, neighbours, network, prototypes, trees
-from fenmap.kernels.layout import highest
+from fenmap.kernels.layout import highest, looked_up
 
 _CACHED_VALUES = 1 << 18  # a piece's scores stay in the L2 cache
 _LEAST_PIECE = 256  # pixels
@@ -20,6 +20,20 @@ _LEAST_PIECE = 256  # pixels
 
 @dataclass(eq=False, repr=False)
 class Rule:
+    is_costly: ClassVar[bool] = False  # it then pays to pick out the observed pixels first
+    is_plain: ClassVar[bool] = True  # made of arrays alone
+    has_probabilities: ClassVar[bool] = True
+
+    def size(self, features: int) -> int:
+        """How many labels it gives. Raises ValueError unless its arrays suit each other and that many features."""
+        raise NotImplementedError
+
+    def decide(self, pixels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's label, and the value that stands for the label, or 0 if the pixel is rejected."""
+        labels = self.labels(pixels)
+        rejected, found = self.rejected(pixels, labels), looked_up(labels, values)
+        return labels, found if rejected is None else found * ~rejected
+
     def scores(self, pixels: np.ndarray) -> np.ndarray:
         """As (class, pixel). The highest wins."""
         raise NotImplementedError
@@ -39,6 +53,11 @@ class Rule:
     def piece(self) -> int:
         """How many pixels to hand over at a time."""
         return _CACHED_VALUES // 8
+
+
+def _require(*conditions: Any) -> None:
+    if not all(map(np.all, conditions)):
+        raise ValueError("its arrays do not suit each other")
 
 
 def _singles(*arrays: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -66,6 +85,11 @@ class Prototypes(Rule):
     gains: np.ndarray
     fuzziness: float = 2
 
+    def size(self, features: int) -> int:
+        _require(self.centres.shape == (*self.owners.shape, *self.gains.shape), self.gains.shape == (features,))
+        _require(self.owners[0] == 0, np.isin(np.diff(self.owners), (0, 1)))
+        return int(self.owners[-1]) + 1
+
     @cached_property
     def _packed(self) -> tuple[np.ndarray, ...]:
         return *_singles(self.gains, self.centres), self.owners.astype(np.int64)
@@ -86,6 +110,11 @@ class Gaussians(Rule):
     constants: np.ndarray
     max_distance: float | None = None
     min_posterior: float | None = None
+
+    def size(self, features: int) -> int:
+        means, whiteners, constants = self._packed
+        _require(means.shape == (*constants.shape, features), whiteners.shape == (*means.shape, features))
+        return len(means)
 
     @cached_property
     def _packed(self) -> tuple[np.ndarray, ...]:
@@ -114,6 +143,11 @@ class Boxes(Rule):
     highs: np.ndarray
     tiebreak: Prototypes | None
 
+    def size(self, features: int) -> int:
+        _require(self.lows.shape == self.highs.shape == (len(self.lows), features))
+        _require(self.tiebreak is None or self.tiebreak.size(features) == len(self.lows))
+        return len(self.lows)
+
     def _inside(self, pixels: np.ndarray) -> np.ndarray:
         return prototypes.inside(pixels, *_singles(self.lows, self.highs))
 
@@ -140,6 +174,11 @@ class Network(Rule):
     activation: str = "relu"
     clusters: Prototypes | None = None
 
+    def size(self, features: int) -> int:
+        widths = [self.clusters.size(features) if self.clusters else features, *(bias.size for bias in self.biases)]
+        _require([layer.shape for layer in self.weights] == list(pairwise(widths)), min(widths) > 0)
+        return widths[-1]
+
     @cached_property
     def _packed(self) -> network.Packed:
         return network.pack(self.weights, self.biases, self.activation)
@@ -159,6 +198,11 @@ class Machines(Rule):
     vectors: Prototypes
     margins: Network  # from the kernel's values to a margin for each pair; above 0 is for the first
     classes: int
+    is_costly = True
+
+    def size(self, features: int) -> int:
+        _require(2 * self.margins.size(self.vectors.size(features)) == self.classes * (self.classes - 1))
+        return self.classes
 
     def _tally(self, pixels: np.ndarray, share: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         kernel = self.vectors.scores(pixels)
@@ -184,6 +228,8 @@ class Machines(Rule):
 
 @dataclass(eq=False, repr=False)
 class _Ballot(Rule):
+    is_costly = True
+
     def _votes(self, pixels: np.ndarray, until_decided: bool) -> np.ndarray:
         raise NotImplementedError
 
@@ -202,6 +248,11 @@ class Neighbours(_Ballot):
     owners: np.ndarray
     gains: np.ndarray
     k: int
+
+    def size(self, features: int) -> int:
+        _require(self.points.shape == (*self.owners.shape, *self.gains.shape), self.gains.shape == (features,))
+        _require(np.bincount(self.owners), 1 <= self.k <= len(self.points), np.isfinite(self.points * self.gains))
+        return int(self.owners.max()) + 1
 
     @cached_property
     def _packed(self) -> tuple[network.Packed, tuple[np.ndarray, ...]]:
@@ -228,6 +279,16 @@ class Forest(_Ballot):
     children: np.ndarray
     shares: np.ndarray
 
+    def size(self, features: int) -> int:
+        nodes = np.arange(len(self.shares))
+        _require(self.features.shape == self.thresholds.shape == self.children.shape == nodes.shape, self.roots[0] == 0)
+        sizes = np.diff([*self.roots.tolist(), nodes.size])
+        is_fork = (nodes < self.children) & (self.children < np.repeat(sizes.cumsum(), sizes) - 1)
+        _require(
+            sizes > 0, self.features < features, is_fork | ((self.children == nodes) & np.isposinf(self.thresholds))
+        )
+        return self.shares.shape[1]
+
     @cached_property
     def _packed(self) -> trees.Packed:
         return trees.pack(self.roots, self.features, self.thresholds, self.children, self.shares)
@@ -241,6 +302,14 @@ class Foreign(Rule):
     """Any other scikit-learn classifier, fitted to labels from 0."""
 
     estimator: Any
+    is_costly, is_plain = True, False
+
+    @property
+    def has_probabilities(self) -> bool:  # type: ignore[override]
+        return hasattr(self.estimator, "predict_proba")
+
+    def size(self, features: int) -> int:
+        return len(self.estimator.classes_)
 
     def labels(self, pixels: np.ndarray) -> np.ndarray:
         return self.estimator.predict(pixels.T).astype(np.uint8)
@@ -249,4 +318,4 @@ class Foreign(Rule):
         return self.estimator.predict_proba(pixels.T).T
 
 
-RULES = {rule.__name__: rule for rule in (Prototypes, Gaussians, Boxes, Network, Machines, Neighbours, Forest, Foreign)}
+RULES = {rule.__name__: rule for rule in (Prototypes, Gaussians, Boxes, Network, Machines, Neighbours, Forest)}

@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -26,6 +27,13 @@ MOST_TILES = 5_000_000  # scene-tiles in one run
 _MOST_OPENED = 16
 _MARGIN = 0.2  # degrees kept around a scene when the area is cut down to it
 _TILES_ABREAST = 6  # so that the blocks between one row of tiles and the next are still in memory
+# How long a composite is -> the time step of a day, given the first step.
+PERIODS: dict[str | None, Callable[[date, date], date]] = {
+    None: lambda day, first: day,
+    "all": lambda day, first: first,
+    "year": lambda day, first: day.replace(month=1, day=1),
+    "month": lambda day, first: day.replace(day=1),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Layout:
     area: shapely.Geometry | None
     request: GridRequest
     chunk: int
+    composite: str | None = None  # one of PERIODS: scenes then go by the first day of their period
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @cached_property
@@ -64,9 +73,10 @@ class Layout:
             raise InputError(f"No scene lies on the output grid. Check --like and --aoi. {ORDER_HINT}")
         if sum(p.window.coarsened(self.chunk, self.chunk).size for _, p in ranked) > MOST_TILES:
             raise InputError(f"The run has over {MOST_TILES:,} tiles. Raise --chunk or --resolution, or split it.")
-        days = defaultdict(list)
+        days: dict[date, list[Placement]] = defaultdict(list)
         for _, placement in sorted(ranked, key=lambda pair: pair[0]):
-            days[placement.scene.day].append(placement)
+            first = next(iter(days), placement.scene.day)
+            days[PERIODS[self.composite](placement.scene.day, first)].append(placement)
         return dict(days)
 
     @cached_property
@@ -96,12 +106,12 @@ class Layout:
         shapely.prepare(wanted)
         return wanted
 
-    def tiles(self, day: date) -> dict[Window, list[Placement]]:
-        """The day's tiles that have a scene and touch the area, in the order they are best read."""
+    def tiles(self, day: date, reach: int = 0) -> dict[Window, list[Placement]]:
+        """The day's tiles that touch the area and have a scene within `reach` pixels, in the best order to read."""
         whole = Window.of(self.grid.shape.yx)
         tiles = defaultdict(list)
         for placement in self.days.get(day, []):
-            for cell in placement.window.coarsened(self.chunk, self.chunk).cells():
+            for cell in (placement.window.padded(reach) & whole).coarsened(self.chunk, self.chunk).cells():
                 tiles[cell.scaled(self.chunk, self.chunk) & whole].append(placement)
         band = _TILES_ABREAST * max(self.chunk, DEFAULT_CHUNK)
         order = sorted(tiles, key=lambda tile: (tile.left // band, tile))

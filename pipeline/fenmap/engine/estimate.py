@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.scene import Scene
-from fenmap.engine.plan import WaterPlan
+from fenmap.engine.plan import MapPlan
 from fenmap.engine.summary import count, describe_grid
 
 _FINE_BANDS = ("blue", "green", "red", "nir")  # Sentinel-2's others have a quarter of the pixels
@@ -20,7 +20,7 @@ _metres = lru_cache(1024)(pixel_metres)
 
 @dataclass(frozen=True)
 class Estimate:
-    plan: WaterPlan
+    plan: MapPlan
     tiles: int
     read_bytes: float
     write_bytes: float
@@ -28,8 +28,8 @@ class Estimate:
     thread_bytes: float
 
     def __repr__(self) -> str:
-        layout, layers = self.plan.cube.layout, len(self.plan.detector.layers) + 1
-        dates, bands = layout.dates, self.plan.detector_for(layout.scenes[0]).bands
+        layout, layers = self.plan.cube.layout, len(self.plan.mapper.layers) + 1
+        dates, bands = layout.dates, self.plan.mapper_for(layout.scenes[0]).bands
         read, write = decimal(int(self.read_bytes)), decimal(int(self.write_bytes))
         worker, thread = decimal(int(self.process_bytes)), decimal(int(self.thread_bytes))
         rows = {
@@ -45,8 +45,8 @@ class Estimate:
         return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
 
 
-def estimate(plan: WaterPlan) -> Estimate:
-    layout, layers = plan.cube.layout, len(plan.detector.layers) + 1
+def estimate(plan: MapPlan) -> Estimate:
+    layout, layers = plan.cube.layout, len(plan.mapper.layers) + 1
     tiles, read, pixels = 0, 0.0, 0
     for day, placements in layout.days.items():
         planned = layout.tiles(day)
@@ -56,15 +56,15 @@ def estimate(plan: WaterPlan) -> Estimate:
             (tile & one.window).size * rates[one.scene.id] for tile, placed in planned.items() for one in placed
         )
     tile = min(layout.chunk, layout.grid.width) * min(layout.chunk, layout.grid.height)
-    bands = len(plan.detector_for(layout.scenes[0]).bands)
+    bands = len(plan.mapper_for(layout.scenes[0]).bands)
     thread = tile * (bands * _BYTES_A_BAND + layers * _BYTES_A_LAYER)
     return Estimate(plan, tiles, read, pixels * layers, _PROCESS_BYTES + PIXELS.capacity, thread)
 
 
-def _bytes_a_pixel(plan: WaterPlan, scene: Scene) -> float:
+def _bytes_a_pixel(plan: MapPlan, scene: Scene) -> float:
     """For each pixel of the output."""
     coarse = 0.25 if scene.sensor == "msi" else 1
-    values = sum(1 if band in _FINE_BANDS else coarse for band in plan.detector_for(scene).bands) + coarse * len(
+    values = sum(1 if band in _FINE_BANDS else coarse for band in plan.mapper_for(scene).bands) + coarse * len(
         scene.masks
     )
     grid = plan.cube.layout.grid

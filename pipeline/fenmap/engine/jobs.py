@@ -13,7 +13,7 @@ from fenmap.engine.blocks import Fit, SceneWork, map_tile
 from fenmap.engine.tally import tally
 from fenmap.engine.workers import Workers
 from fenmap.store.base import Record
-from fenmap.store.water import DayWriter, save_fit
+from fenmap.store.daily import DayWriter, save_fit
 
 _QUEUE_FOR_SCALING = 400  # an adaptive cluster grows only as far as the work it can see
 
@@ -52,7 +52,7 @@ class MapTiles:
             records[window] = {
                 "scenes": {scene.id: scene.fingerprint for scene in scenes},
                 "failures": tile.failures,
-                **tally(tile.layers["water"], self.grid, window),
+                **tally(tile.layers, self.grid, window, self.writer.classes),
             }
             self.writer.write(window, tile.layers, records[window])
         return records

@@ -1,4 +1,4 @@
-"""A cube or a water map as a plan: all that decides its pixels, and none of them."""
+"""A cube or a map as a plan: all that decides its pixels, and none of them."""
 
 import inspect
 import json
@@ -12,16 +12,17 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from fenmap.bands import BANDS, find_band
-from fenmap.classifiers import make_detector
-from fenmap.classifiers.base import Detector
+from fenmap.classifiers import make_detector, method_name
+from fenmap.classifiers.base import Mapper
 from fenmap.cube.grid import GridRequest
-from fenmap.cube.layout import Layout, Placement, lay_out
+from fenmap.cube.layout import PERIODS, Layout, Placement, lay_out
 from fenmap.cube.scene import Scene, digest, make_scenes
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.options import Preparation, for_layout, prepare
 from fenmap.preprocess.view import View
 from fenmap.sources import find, split_names
 from fenmap.sources.geotiff import describe, is_raster
+from fenmap.sources.items import Item
 from fenmap.store.base import stored_grid
 from fenmap.store.schema import describe_grid
 
@@ -31,12 +32,25 @@ class CubePlan:
     layout: Layout
     preparation: Preparation
     stated: dict[str, Any]  # what the user said about the files
+    items: dict[str, Item]  # by scene id, for the store's record
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers have no use for the items, which outweigh all the rest."""
+        return vars(self) | {"items": {}}
 
     @cached_property
     def bands(self) -> list[str]:
         """Those that any scene has."""
         present = {band for scene in self.layout.scenes for band in scene.offered}
         return [band for band in BANDS if band in present]
+
+    @cached_property
+    def level(self) -> str | None:
+        """That of all its scenes, where it takes no reading to know."""
+        if self.preparation.uncalibrated or len({scene.level for scene in self.layout.scenes}) > 1:
+            return None
+        placement, flat = self.layout.days[self.layout.dates[0]][0], replace(self.preparation, elevation=())
+        return View(placement, self.layout.grid, flat, self.layout.run).level
 
     def view(self, placement: Placement) -> View:
         return View(placement, self.layout.grid, self.preparation.near(placement.scene), self.layout.run)
@@ -58,7 +72,8 @@ class CubePlan:
             area = {"bounds": list(outline.bounds), "digest": digest(outline.wkb_hex)}
         request = self.layout.request
         grid = {"crs": request.crs and str(request.crs), "resolution": request.resolution, "like": bool(request.like)}
-        return {"area": area, **grid, **self.preparation.describe(), **self.stated}
+        composite = {"composite": self.layout.composite} if self.layout.composite else {}
+        return {"area": area, **grid, **self.preparation.describe(), **self.stated, **composite}
 
     @cached_property
     def token(self) -> str:
@@ -70,25 +85,29 @@ class CubePlan:
 
 
 @dataclass(frozen=True, repr=False)
-class WaterPlan:
+class MapPlan:
     cube: CubePlan
     method: str
-    detector: Detector
+    mapper: Mapper
     seed: int
 
-    def detector_for(self, scene: Scene) -> Detector:
-        detector = self.detector.for_bands(scene.offered, f"Scene {scene.id}")
-        return detector.set_params(random_state=scene_seed(self.seed, scene.id))
+    def mapper_for(self, scene: Scene) -> Mapper:
+        mapper = self.mapper.for_bands(scene.offered, f"Scene {scene.id}")
+        return replace(mapper, random_state=scene_seed(self.seed, scene.id))
 
     def fingerprint(self, scene: Scene) -> str:
         """Changes when a scene's part of the map may."""
-        return digest([scene.fingerprint, self.detector_for(scene).bands])
+        return digest([scene.fingerprint, self.mapper_for(scene).bands])
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """With the grid, the identity of a store."""
-        options = {key: value for key, value in self.detector.get_params().items() if key not in _PER_SCENE}
-        identity = {"method": self.method, **options, "seed": self.seed, "algorithm": self.detector.version}
+        identity = {
+            "method": self.method,
+            **self.mapper.settings(),
+            "seed": self.seed,
+            "algorithm": self.mapper.version,
+        }
         return json.loads(json.dumps(identity | self.cube.settings, default=float))
 
     @cached_property
@@ -97,9 +116,6 @@ class WaterPlan:
 
     def __dask_tokenize__(self) -> str:
         return self.token
-
-
-_PER_SCENE = ("bands", "random_state")
 
 
 def scene_seed(seed: int, scene_id: str) -> int:
@@ -113,6 +129,7 @@ def plan_cube(
     resolution: float | None = None,
     like: Any = None,
     chunk: int | None = None,
+    composite: bool | str | None = None,
     requester_pays: bool = False,
     dry_run: bool = False,
     **query: Any,
@@ -120,11 +137,15 @@ def plan_cube(
     preparation = prepare(**{name: query.pop(name) for name in PREPARATION_OPTIONS & query.keys()})
     for name in query.keys() - SEARCH_OPTIONS:
         raise unknown("option", name, sorted(CUBE_OPTIONS))
+    period = "all" if composite is True else composite or None
+    if period not in PERIODS:
+        raise unknown("period for a composite", period, filter(None, PERIODS))
     request = GridRequest(crs, resolution, _grid_of(like))
     found = find(source, **query)
     layout = lay_out(make_scenes(found, requester_pays, dry_run), found.area, request, chunk, peek=not dry_run)
     stated = {key: query[key] for key in ("scale", "offset") if query.get(key) is not None}
-    plan = CubePlan(layout, preparation if dry_run else for_layout(preparation, layout, requester_pays), stated)
+    preparation = preparation if dry_run else for_layout(preparation, layout, requester_pays)
+    plan = CubePlan(replace(layout, composite=period), preparation, stated, {one["id"]: one for one in found.items})
     if labels := split_names(query.get("bands")):
         sensor = layout.scenes[0].sensor
         wanted = [band for label in labels if (band := find_band(label, sensor))]
@@ -136,6 +157,12 @@ def plan_cube(
     return plan
 
 
+def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of `plan_cube`, and the rest."""
+    ours = {name: value for name, value in options.items() if name in CUBE_OPTIONS}
+    return ours, {name: value for name, value in options.items() if name not in ours}
+
+
 def _keywords(function: Callable[..., Any]) -> set[str]:
     return {name for name, one in inspect.signature(function).parameters.items() if one.kind == one.KEYWORD_ONLY}
 
@@ -144,10 +171,16 @@ PREPARATION_OPTIONS, SEARCH_OPTIONS = _keywords(prepare), _keywords(find)
 CUBE_OPTIONS = _keywords(plan_cube) | PREPARATION_OPTIONS | SEARCH_OPTIONS
 
 
-def plan_water(cube: CubePlan, method: str, seed: int, options: dict[str, Any]) -> WaterPlan:
-    plan = WaterPlan(cube, method.lower(), make_detector(method, **options), int(seed))
+def plan_water(cube: CubePlan, method: str, seed: int, options: dict[str, Any]) -> MapPlan:
+    return plan_map(cube, method_name(method), make_detector(method, **options), seed)
+
+
+def plan_map(cube: CubePlan, method: str, mapper: Mapper, seed: int) -> MapPlan:
+    if cube.layout.composite and mapper.learns:
+        raise InputError(f"{method} is fitted to each scene, so it has no --composite. Use `fenmap summarize`.")
+    plan = MapPlan(cube, method, mapper, int(seed))
     for scene in cube.layout.scenes:
-        plan.detector_for(scene)  # names a missing band before any work starts
+        plan.mapper_for(scene)  # names a missing band before any work starts
     return plan
 
 

@@ -7,15 +7,15 @@ from odc.geo.geobox import GeoBox
 from fenmap.cube.grid import window_of
 from fenmap.cube.layout import Layout
 from fenmap.cube.window import Window
-from fenmap.engine.plan import WaterPlan
+from fenmap.engine.plan import MapPlan
 from fenmap.engine.summary import describe_grid
-from fenmap.store.water import WaterStore
+from fenmap.store.daily import MapStore
 
 # Landsat frames drift by a few kilometres between dates. Beyond that, a scene is somewhere else.
 _LEAST_SHARE_ON_GRID = 0.8
 
 
-def fit_to_store(plan: WaterPlan, store: WaterStore) -> WaterPlan:
+def fit_to_store(plan: MapPlan, store: MapStore) -> MapPlan:
     """The plan on the store's grid and chunks. Raises InputError if it would harm what is there."""
     layout = plan.cube.layout
     # On the very same grid it does not matter how that grid was asked for.
@@ -31,7 +31,7 @@ def fit_to_store(plan: WaterPlan, store: WaterStore) -> WaterPlan:
     return replace(plan, cube=replace(plan.cube, layout=layout))
 
 
-def _grid_suits(layout: Layout, store: WaterStore) -> bool:
+def _grid_suits(layout: Layout, store: MapStore) -> bool:
     """More scenes give another default grid. The store's stands, unless new scenes fall off it."""
     request, wanted, stored = layout.request, layout.grid, store.grid
     if wanted == stored or request.like is not None:

@@ -1,4 +1,4 @@
-"""Running a water plan into a store: only what is not there yet."""
+"""Running a plan into a store: only what is not there yet."""
 
 import time
 from collections import Counter, defaultdict
@@ -15,15 +15,15 @@ from fenmap.cube.memory import PIXELS
 from fenmap.cube.window import Window
 from fenmap.engine.blocks import Fit, SceneWork
 from fenmap.engine.jobs import MapTiles, run_jobs
-from fenmap.engine.plan import WaterPlan
+from fenmap.engine.plan import MapPlan
 from fenmap.engine.resume import fit_to_store
 from fenmap.engine.summary import Summary, day_totals, progress_bar
 from fenmap.engine.workers import Workers, workers_on
 from fenmap.errors import InputError
 from fenmap.store.base import Record
+from fenmap.store.daily import STORE_FOR, DayWriter, MapStore, save_fit
 from fenmap.store.lease import Lease
 from fenmap.store.objects import Objects
-from fenmap.store.water import DayWriter, WaterStore, save_fit
 
 _MOST_TILES_A_TASK = 12  # of the default size, on a cluster: neighbours then share blocks on one worker
 
@@ -41,33 +41,44 @@ class Output:
             raise InputError(f"--zarr-format is 2 or 3, not {self.zarr_format}.")
 
 
-def run_water(plan: WaterPlan, output: Output, started: float | None = None) -> Summary:
+def run_maps(plan: MapPlan, output: Output, started: float | None = None) -> Summary:
     started = started or time.monotonic()
     objects = Objects.at(output.location)
     _check_output(objects, plan.cube.layout)
-    if found := WaterStore.find(objects, output.overwrite):
+    kind = STORE_FOR[plan.mapper.layers[0]]
+    if found := kind.find(objects, output.overwrite):
         plan = fit_to_store(plan, found)  # refuses before a cluster is started
     with workers_on(output.cluster, _threads(plan.cube.layout)) as workers:
         # Most bad input shows in the first fit, and must show before an old store is cleared.
         first = _first_fit(plan, workers, found)
-        with WaterStore.taken(objects, output.overwrite) as (store, lease):
+        with kind.taken(objects, output.overwrite) as (store, lease):
             workers.everywhere(lease.check)
             if store:
                 plan = fit_to_store(plan, store)
             else:
-                layout, layers = plan.cube.layout, [*plan.detector.layers, "flags"]
-                store = WaterStore.create(objects, plan.settings, layout.grid, layout.chunk, layers, output.zarr_format)
+                layout, layers = plan.cube.layout, [*plan.mapper.layers, "flags"]
+                store = kind.create(
+                    objects,
+                    plan.settings,
+                    layout.grid,
+                    layout.chunk,
+                    layers,
+                    plan.mapper.attributes,
+                    output.zarr_format,
+                )
+                objects.write_many(plan.mapper.records())
             if first:
                 save_fit(objects, *first)
             days = plan.cube.layout.days
             work = {day: [scene_work(plan, placement) for placement in placed] for day, placed in days.items()}
-            written = _Run(plan.cube.layout, work, store, lease, workers).finish(output.progress)
+            written = _Run(plan.cube.layout, plan.cube.items, work, store, lease, workers).finish(output.progress)
     PIXELS.clear()
     dates = {str(day): store.dates[str(day)] for day in work}
-    return Summary(str(output.location), dates, store.attributes["complete"], time.monotonic() - started, written)
+    seconds, classes = time.monotonic() - started, plan.mapper.attributes.get("class_names", ())
+    return Summary(str(output.location), dates, store.attributes["complete"], seconds, written, classes)
 
 
-def _first_fit(plan: WaterPlan, workers: Workers, store: WaterStore | None) -> tuple[str, Fit] | None:
+def _first_fit(plan: MapPlan, workers: Workers, store: MapStore | None) -> tuple[str, Fit] | None:
     """The fingerprint and fit of the first scene that is new to the store, if it can be read."""
     known = {name for day in (store.dates if store else {}).values() for name in day["scenes"]}
     placements = (placement for placed in plan.cube.layout.days.values() for placement in placed)
@@ -83,8 +94,9 @@ def _first_fit(plan: WaterPlan, workers: Workers, store: WaterStore | None) -> t
     return None if "failure" in fit else (scene.fingerprint, fit)
 
 
-def scene_work(plan: WaterPlan, placement: Placement) -> SceneWork:
-    return SceneWork(plan.cube.view(placement), plan.detector_for(placement.scene), plan.fingerprint(placement.scene))
+def scene_work(plan: MapPlan, placement: Placement) -> SceneWork:
+    scene, in_composite = placement.scene, bool(plan.cube.layout.composite)
+    return SceneWork(plan.cube.view(placement), plan.mapper_for(scene), plan.fingerprint(scene), in_composite)
 
 
 def _check_output(objects: Objects, layout: Layout) -> None:
@@ -108,11 +120,18 @@ def _threads(layout: Layout) -> int:
 @dataclass
 class _Run:
     layout: Layout
+    items: dict[str, Record]
     work: dict[date, list[SceneWork]]
-    store: WaterStore
+    store: MapStore
     lease: Lease
     workers: Workers
     records: dict[date, dict[Window, Record]] = field(default_factory=lambda: defaultdict(dict))
+
+    @property
+    def reach(self) -> int:
+        """The halo of a composite sees scenes that only border on the tile."""
+        scene = next(iter(self.work.values()))[0]
+        return scene.mapper.halo * scene.in_composite
 
     def finish(self, progress: bool) -> int:
         """Map the days that are new, changed or have gaps. Returns the number of tiles written."""
@@ -121,8 +140,13 @@ class _Run:
             return 0
         resumed = [day for day in scenes if str(day) in self.store.dates]
         self.store.begin(
-            {day: {"scenes": listed, "tiles": len(self.layout.tiles(day))} for day, listed in scenes.items()}
+            {
+                day: {"scenes": listed, "tiles": len(self.layout.tiles(day, self.reach))}
+                for day, listed in scenes.items()
+            }
         )
+        mapped = (scene for day in scenes for scene in self.work[day] if scene.id in self.items)
+        self.store.save_items({scene.fingerprint: self.items[scene.id] for scene in mapped})
         self.store.attributes["area_pixels"] = round(self.layout.area_in_pixels.area, 3)
         for day in resumed:
             self.records[day] = self.store.records(day)
@@ -149,7 +173,8 @@ class _Run:
     def _tiles(self, day: date) -> dict[Window, list[SceneWork]]:
         """The tiles left to do. One that a replaced scene no longer covers is done with no scene."""
         by_id, records = {scene.id: scene for scene in self.work[day]}, self.records[day]
-        planned = {tile: [by_id[p.scene.id] for p in placed] for tile, placed in self.layout.tiles(day).items()}
+        touching = self.layout.tiles(day, self.reach)
+        planned = {tile: [by_id[p.scene.id] for p in placed] for tile, placed in touching.items()}
         planned |= {tile: [] for tile in records if tile not in planned}
         return {
             tile: scenes

@@ -27,7 +27,7 @@ class Status:
         state = "complete" if self.complete else f"being written by {self.writer}" if self.writer else "incomplete"
         lines = [f"{self.store}: {self.kind} store, {state}", self.grid]
         totals = {key: sum(part[key] for part in self.parts.values()) for key in ("done", "missing", "failed")}
-        dates = f" on {count(len(self.parts), 'date')}" if self.kind == "water" else ""
+        dates = f" on {count(len(self.parts), 'date')}" if self.kind != "summary" else ""
         lines.append(f"Tiles{dates}: {_listed(totals)}")
         lines += [
             f"  {name}: {_listed(part)}" for name, part in self.parts.items() if part["missing"] or part["failed"]

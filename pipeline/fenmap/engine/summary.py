@@ -1,10 +1,12 @@
 """What a run reports: progress while it works, and a summary at the end."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from odc.geo.geobox import GeoBox
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -12,16 +14,19 @@ from rich.progress import MofNCompleteColumn, Progress
 from fenmap.sources.items import UNDATED
 from fenmap.store.base import Record
 
+_MOST_COLUMNS = 5
+
 
 @dataclass(frozen=True)
 class Summary:
-    """`dates` maps each day to its scenes, `water_km2`, `observed` share and `failures`."""
+    """`dates` maps each day to its scenes, `observed` share, `failures`, and `water_km2` or `class_km2`."""
 
     store: str
     dates: Mapping[str, Record]
     complete: bool
     seconds: float
     tiles_written: int
+    classes: Sequence[str] = ()  # of land cover, by value
 
     @property
     def failures(self) -> dict[str, str]:
@@ -30,11 +35,7 @@ class Summary:
 
     def __repr__(self) -> str:
         scenes = sum(len(day["scenes"]) for day in self.dates.values())
-        lines = [f"{'date':<10}  {'scenes':>6}  {'water km2':>11}  {'observed':>8}"]
-        for name, day in self.dates.items():
-            area = "-" if not day["observed"] else f"{day['water_km2']:,.3f}"
-            label = "undated" if name == UNDATED[:10] else name
-            lines.append(f"{label:<10}  {len(day['scenes']):>6}  {area:>11}  {day['observed']:>8.1%}")
+        lines = [*self._days(), *self._classes()]
         lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
         lines += self._cautions()
         kept = "" if self.tiles_written else " (nothing left to do)"
@@ -47,10 +48,29 @@ class Summary:
             lines.append("Other dates in the store are unfinished. Run again with them in --dates.")
         return "\n".join(lines)
 
+    def _days(self) -> Iterator[str]:
+        is_water = any("water_km2" in day for day in self.dates.values())
+        yield f"{'date':<10}  {'scenes':>6}  {'  water km2  ' * is_water}{'observed':>8}"
+        for name, day in self.dates.items():
+            area = f"{day['water_km2']:,.3f}" if is_water and day["observed"] else "-"
+            yield f"{day_label(name):<10}  {len(day['scenes']):>6}  {f'{area:>11}  ' * is_water}{day['observed']:>8.1%}"
+
+    def _classes(self) -> Iterator[str]:
+        """Of the last few dates on which anything was seen."""
+        seen = [(name, day["class_km2"]) for name, day in self.dates.items() if self.classes and day["observed"]]
+        if not (shown := dict(seen[-_MOST_COLUMNS:])):
+            return
+        width = max(map(len, self.classes))
+        yield f"\n{'km2':<{width}}" + "".join(f"{day_label(name):>14}" for name in shown)
+        for value, name in enumerate(self.classes):
+            if value or any(areas[value] for areas in shown.values()):
+                yield f"{name:<{width}}" + "".join(f"{areas[value]:>14,.3f}" for areas in shown.values())
+        yield ""
+
     def _cautions(self) -> Iterator[str]:
         scenes = [scene for day in self.dates.values() for scene in day["scenes"].values()]
         if unmasked := sum(scene.get("cloud_mask") == "none" for scene in scenes):
-            yield f"No cloud mask for {count(unmasked, 'scene')}: any cloud there is mapped as land. See --screen."
+            yield f"No cloud mask for {count(unmasked, 'scene')}: any cloud there is mapped as ground. See --screen."
         decided = Counter(
             (found["scale"], found["offset"], found["reason"].removeprefix("pixels: "))
             for scene in scenes
@@ -58,8 +78,12 @@ class Summary:
         )
         for (scale, offset, reason), number in decided.items():
             yield f"Scale {scale:g} and offset {offset:g} for {count(number, 'scene')}, from the pixels: {reason}."
-        if glinting := sum(scene.get("glint") == "glint" for scene in scenes):
+        if glinting := sum(scene.get("glint") == "glint" for scene in scenes if not self.classes):
             yield f"Sun glint in {count(glinting, 'scene')}: check the water there."
+
+
+def day_label(day: str) -> str:
+    return "undated" if day == UNDATED[:10] else day
 
 
 def count(number: int, noun: str) -> str:
@@ -76,10 +100,15 @@ def day_totals(records: Iterable[Record], pixels: float) -> Record:
     """`pixels` is the size of the area asked for."""
     records = list(records)
     failures = {scene: cause for record in records for scene, cause in record["failures"].items()}
+
+    def total(key: str) -> Any:
+        """In an order that does not depend on which tile was finished first."""
+        return np.sort([record[key] for record in records], axis=0).sum(axis=0).round(6).tolist()
+
     return {
         "complete": not failures,
         "tiles": len(records),
-        "water_km2": round(sum(sorted(record["water_km2"] for record in records)), 6),
+        **{key: total(key) for key in ("water_km2", "class_km2") if records and key in records[0]},
         "observed": round(min(sum(record["observed"] for record in records) / pixels, 1), 6),
         "failures": dict(sorted(failures.items())),
     }

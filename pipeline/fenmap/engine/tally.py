@@ -1,17 +1,26 @@
-"""The ground area that a tile has under water, and how much of it was observed."""
+"""The ground area that a tile has under water or in each class, and how much of it was observed."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.ground import pixel_areas
 from fenmap.cube.window import Window
-from fenmap.flags import UNOBSERVED, WATER
+from fenmap.flags import WATER
 
 _ROWS = 64  # pixel area is taken as constant over this many rows of a tile
 
 
-def tally(water: np.ndarray, grid: GeoBox, tile: Window) -> dict[str, float]:
-    return {"observed": int(np.count_nonzero(water != UNOBSERVED)), "water_km2": km2(water == WATER, grid, tile)}
+def tally(layers: Mapping[str, np.ndarray], grid: GeoBox, tile: Window, classes: int) -> dict[str, Any]:
+    """`classes` is how many values a land-cover layer has."""
+    record: dict[str, Any] = {"observed": layers["flags"].size - int(np.count_nonzero(layers["flags"]))}
+    if "water" in layers:
+        record["water_km2"] = km2(layers["water"] == WATER, grid, tile)
+    if "landcover" in layers:
+        record["class_km2"] = [km2(layers["landcover"] == value, grid, tile) for value in range(classes)]
+    return record
 
 
 def km2(chosen: np.ndarray, grid: GeoBox, tile: Window) -> float:

@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
+_built_in: Any = intrinsic  # whose first argument callers do not pass
 LANES = 64
 _FLOATS, _INDICES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
@@ -43,7 +44,7 @@ def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 def _lanewise(result: Any, build: Callable[..., Any]) -> Any:
     """A numba function of vectors and numbers, from a function of an LLVM builder and vectors."""
 
-    @intrinsic
+    @_built_in
     def apply(_: Any, operands: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             pairs = zip(operands, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
@@ -88,7 +89,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(place, _FLOATS.as_pointer())
 
 
-@intrinsic
+@_built_in
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + LANES], of a C-contiguous float32 array. Bounds are not checked."""
 
@@ -98,7 +99,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     return floats(array, types.intp, types.intp), generate
 
 
-@intrinsic
+@_built_in
 def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _pointer(context, builder, signature, arguments), align=4)

@@ -35,3 +35,12 @@ def highest(scores: np.ndarray) -> np.ndarray:
                 winners[i] = max(winners[i], np.uint8(label) * np.uint8(row[i] > best[i]))
                 best[i] = max(best[i], row[i])
     return labels
+
+
+@kernel("u1[::1](u1[::1], u1[::1])")
+def looked_up(labels: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """table[labels], without NumPy's detour through 64-bit indices."""
+    found = np.empty_like(labels)
+    for i in range(labels.size):
+        found[i] = table[labels[i]]
+    return found

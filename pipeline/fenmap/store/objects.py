@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from os import PathLike
@@ -72,7 +72,14 @@ class Objects:
 
     def write(self, key: str, value: Any, only_if_new: bool = False) -> None:
         put = self.store.set_if_not_exists if only_if_new else self.store.set
-        sync(put(key, default_buffer_prototype().buffer.from_bytes(json.dumps(value).encode())))
+        sync(put(key, _buffer(value)))
+
+    def write_many(self, values: Mapping[str, Any]) -> None:
+        _together(self.store.set(key, _buffer(value)) for key, value in values.items())
+
+    def read_bytes(self, key: str) -> bytes | None:
+        buffer = sync(self.store.get(key, default_buffer_prototype()))
+        return None if buffer is None else buffer.to_bytes()
 
     def remove_drafts(self) -> None:
         """Those of a killed process. Object storage has none."""
@@ -99,6 +106,13 @@ class Objects:
 
         self.delete(self.keys(target))
         _together(map(copy, self.keys(source)))
+
+
+def _buffer(value: Any) -> Any:
+    """Bytes as they are, and anything else as JSON."""
+    return default_buffer_prototype().buffer.from_bytes(
+        value if isinstance(value, bytes) else json.dumps(value).encode()
+    )
 
 
 def _bucket(url: str) -> Any:

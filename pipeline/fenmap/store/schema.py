@@ -39,6 +39,15 @@ WATER_LAYERS = {
 }
 
 
+MAP_LAYERS = WATER_LAYERS | {
+    "landcover": Layer({"long_name": "land cover", "nodata": UNOBSERVED}, axis="time"),
+    "confidence": Layer(
+        {"long_name": "the classifier's belief in the class", "units": "percent", "nodata": UNOBSERVED}, axis="time"
+    ),
+    "lwir": Layer({"long_name": "sharpened thermal band"}, np.nan, "float32", "time"),
+}
+
+
 def describe_grid(grid: GeoBox) -> dict[str, Any]:
     crs = grid.crs and (f"EPSG:{epsg}" if (epsg := grid.crs.epsg) else grid.crs.wkt)
     return {"crs": crs, "shape": list(grid.shape.yx), "transform": list(grid.affine)[:6]}

@@ -1,15 +1,16 @@
-"""The water store: a map for each day, to which days can be added."""
+"""Stores with a map for each day, to which days can be added."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import zarr
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
+from fenmap.errors import redacted
 from fenmap.store import item, schema, timeline
 from fenmap.store.base import Record, Store, tile_key, write_chunk
 from fenmap.store.lease import Lease
@@ -25,6 +26,12 @@ class DayWriter:
     day: date
     index: int
 
+    @property
+    def classes(self) -> int:
+        """How many values an observed pixel of the map can have."""
+        names: Any = next(iter(self.arrays.values())).attrs.get("class_names", ("land", "water"))
+        return len(names)
+
     def write(self, tile: Window, layers: Mapping[str, np.ndarray], record: Record) -> None:
         """The record goes last: a tile without one is done again."""
         self.lease.check()
@@ -33,16 +40,18 @@ class DayWriter:
         self.lease.objects.write(tile_key(self.day, tile), record)
 
 
-class WaterStore(Store):
-    kind = "water"
-
+class MapStore(Store):
     @classmethod
     def create(
-        cls, objects: Objects, settings: Record, grid: GeoBox, chunk: int, layers: Sequence[str], version: Literal[2, 3]
-    ) -> Self:
+        cls, objects: Objects, settings: Record, grid: GeoBox, chunk: int, layers: Sequence[str], attributes: Record,
+        version: Literal[2, 3],
+    ) -> Self:  # fmt: skip
+        """`attributes` are added to those of the first layer."""
         store = cls._cleared(objects, grid, version)
         for name in layers:
-            schema.create_layer(store.group, name, schema.WATER_LAYERS[name], grid, chunk)
+            layer = schema.MAP_LAYERS[name]
+            own = layer.attributes | (attributes if name == layers[0] else {})
+            schema.create_layer(store.group, name, replace(layer, attributes=own), grid, chunk)
         return store._declare(settings, grid, chunk, layers=list(layers), dates={})
 
     @property
@@ -63,7 +72,10 @@ class WaterStore(Store):
         dates = self.dates | {str(day): record for day, record in days.items()}
         if complete := all(day["complete"] for day in dates.values()):
             sources = (scene["href"] for day in dates.values() for scene in day["scenes"].values())
-            self.describe(schema.WATER_LAYERS, list(dates), sources)
+            own = {
+                name: replace(schema.MAP_LAYERS[name], attributes=dict(a.attrs)) for name, a in self.arrays().items()
+            }
+            self.describe(own, list(dates), sources)
         self.publish({"dates": dates, "complete": complete})
 
     def writers(self, days: Iterable[date], lease: Lease) -> dict[date, DayWriter]:
@@ -73,6 +85,25 @@ class WaterStore(Store):
     def fits(self, fingerprints: Sequence[str]) -> dict[str, Record]:
         found = self.objects.read_many(f"records/fits/{fingerprint}.json" for fingerprint in fingerprints)
         return {fingerprint: fit for fingerprint, fit in zip(fingerprints, found, strict=True) if fit}
+
+    def save_items(self, items: Mapping[str, Record]) -> None:
+        """The scenes' STAC items by fingerprint, from which a report finds the images again."""
+        self.objects.write_many({f"records/scenes/{name}.json": redacted(one) for name, one in items.items()})
+
+
+class WaterStore(MapStore):
+    kind = "water"
+
+
+class LandCoverStore(MapStore):
+    kind = "landcover"
+
+
+class ThermalStore(MapStore):
+    kind = "thermal"
+
+
+STORE_FOR = {"water": WaterStore, "landcover": LandCoverStore, "lwir": ThermalStore}  # by the first layer
 
 
 def save_fit(objects: Objects, fingerprint: str, fit: Record) -> None:

@@ -1,0 +1,104 @@
+"""Fitting any method to samples, so that it becomes a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from threadpoolctl import threadpool_limits
+
+from fenmap.classifiers import make_classifier, method_name
+from fenmap.classifiers.compiling import compiled
+from fenmap.classifiers.estimator import Classifier, Clusterer, Compiled
+from fenmap.classifiers.rules import Rule
+from fenmap.classifiers.statistical import LONE_TAIL, distance_at, moments
+from fenmap.errors import InputError, unknown
+
+_LEAST_BACKGROUND, _BACKGROUND_REACH = 1000, 3
+
+
+@dataclass(frozen=True)
+class Method:
+    """An unfitted estimator under its name, and the features that its preset asks for."""
+
+    name: str
+    estimator: Any
+    features: tuple[str, ...] = ()
+
+    @property
+    def is_supervised(self) -> bool:
+        return not isinstance(self.estimator, Clusterer)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.estimator.get_params(deep=False)
+
+    def fit(
+        self, features: np.ndarray, classes: np.ndarray | None, area: np.ndarray | None = None
+    ) -> tuple[Rule, list[int]]:
+        """The rule, and the map's value for each of its labels. Pixels are (feature, pixel), and classes count from 0.
+
+        Clusters are found in `area`, or failing that among the labelled pixels, and named after the labels if any.
+        """
+        try:
+            with threadpool_limits(1):  # threads would add up in no fixed order
+                if self.is_supervised:
+                    assert classes is not None
+                    return self._taught(features.T, classes)
+                rule = clone(self.estimator).fit((features if area is None else area).T).rule_
+        except (ValueError, TypeError) as error:
+            raise InputError(f"Cannot train {self.name}: {error}") from None
+        size = rule.size(len(features))
+        if classes is None:
+            return rule, list(range(1, size + 1))
+        votes = np.zeros((size, classes.max() + 2))
+        np.add.at(votes, (rule.labels(np.ascontiguousarray(features)), classes + 1), 1)
+        return rule, votes.argmax(axis=1).tolist()
+
+    def _taught(self, X: np.ndarray, classes: np.ndarray) -> tuple[Rule, list[int]]:
+        present, labels = np.unique(classes, return_inverse=True)
+        estimator, values = clone(self.estimator), (present + 1).tolist()
+        if present.size == 1 and isinstance(estimator, Classifier) and (alone := estimator.alone()) is not None:
+            estimator = alone
+        elif present.size == 1:
+            others = _background(X)
+            X, labels, values = np.concatenate([X, others]), np.append(labels, np.ones(len(others), int)), [*values, 0]
+        estimator.fit(X, labels)
+        return estimator.rule_ if isinstance(estimator, Compiled) else compiled(estimator), values
+
+
+def choose_method(method: Any, preset: str | None, seed: int, parameters: dict[str, Any]) -> Method:
+    """From a name, or from any scikit-learn classifier."""
+    if isinstance(method, str):
+        name, estimator = method_name(method), make_classifier(method, **parameters)
+    elif isinstance(method, Compiled) or (hasattr(method, "get_params") and is_classifier(method)):
+        name, estimator = type(method).__name__, clone(method).set_params(**parameters)
+    else:
+        raise InputError(f"A method is a name or a scikit-learn classifier, not {method!r}.")
+    if preset not in (None, "paper"):
+        raise unknown("preset", preset, ["paper"])
+    settings = dict(getattr(estimator, "paper", {})) if preset else {}
+    features = settings.pop("features", ())
+    seeds = {
+        key: seed % 2**32
+        for key, value in estimator.get_params().items()
+        if key.endswith("random_state") and (value is None or isinstance(method, str))
+    }
+    return Method(name, estimator.set_params(**(settings | seeds | parameters)), features)
+
+
+def default_features(available: Sequence[str]) -> list[str]:
+    """Those of the LVQ paper that the scenes have: Landsat's reflective bands and NDVI."""
+    bands = [band for band in ("coastal", "blue", "green", "red", "nir", "swir16", "swir22") if band in available]
+    return bands + ["ndvi"] * ({"red", "nir"} <= set(bands)) or list(available)
+
+
+def _background(X: np.ndarray) -> np.ndarray:
+    """Made-up samples all around a lone class, from which a method learns where the class ends."""
+    (mean,), (covariance,) = moments(X.astype(np.float64), np.zeros(len(X), int))
+    rng, count = np.random.default_rng(0), max(len(X), _LEAST_BACKGROUND)
+    directions = rng.normal(size=(count, mean.size))
+    distances = distance_at(LONE_TAIL, mean.size) * _BACKGROUND_REACH ** rng.random((count, 1))
+    offsets = distances * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    return mean + offsets @ np.linalg.cholesky(covariance).T

@@ -1,0 +1,131 @@
+"""A trained model, and the mapper that applies it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fenmap.classifiers import archive
+from fenmap.classifiers.rules import Rule
+from fenmap.errors import InputError
+
+# How a message names each processing level. None is reflectance of a level that is not known.
+LEVELS = {
+    "surface": "surface reflectance",
+    "toa": "top-of-atmosphere reflectance",
+    "rayleigh": "Rayleigh-corrected top-of-atmosphere reflectance",
+    "counts": "raw counts",
+    "values": "values that are not reflectance",
+    None: "reflectance",
+}
+
+
+@dataclass(eq=False)
+class TrainedModel:
+    """`values` has the map's value for each of the rule's labels: 1 for the first of `classes`, 0 for none."""
+
+    method: str
+    parameters: dict[str, Any]
+    features: list[str]
+    classes: list[str]
+    colours: list[str]
+    values: list[int]
+    level: str | None
+    sensors: list[str]
+    rule: Rule
+    # How it came to be: the `seed`, the `pixels` used and `labelled` in each class, `notes`, and `failures` by scene.
+    training: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: object) -> "TrainedModel":
+        model = archive.unpacked(content, name, cls)
+        model.content = content
+        return model
+
+    @cached_property
+    def content(self) -> bytes:
+        """Of its file."""
+        return archive.packed(self)
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Differs between models that may give different maps."""
+        if self.rule.is_plain:
+            return self.content
+        import joblib
+
+        return joblib.hash([self.features, self.classes, self.values, self.rule]).encode()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("content", "identity")}
+
+    def validate(self) -> None:
+        """Kernels check no bounds, so a file is trusted only if its parts agree."""
+        texts = [self.method, *self.features, *self.classes, *self.colours, *self.sensors]
+        if not (
+            all(isinstance(text, str) for text in texts)
+            and self.rule.size(len(self.features)) == len(self.values) <= 255
+            and set(self.values) <= set(range(len(self.classes) + 1))
+            and len(self.classes) == len(self.colours) < 255
+            and self.level in LEVELS
+        ):
+            raise ValueError("its parts do not agree")
+
+    def save(self, path: str | PathLike, overwrite: bool = False) -> None:
+        target = Path(path).expanduser()
+        if target.is_dir() or (target.exists() and not overwrite and target.read_bytes() != self.content):
+            raise InputError(f"{path} already exists. Choose another file, or pass --overwrite to replace it.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.partial")
+        draft.write_bytes(self.content)
+        draft.replace(target)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class name for each row of a table of `features`, or "unclassified"."""
+        table = np.asarray(X[self.features] if hasattr(X, "columns") else X, np.float32)
+        if table.ndim != 2 or table.shape[1] != len(self.features) or not np.isfinite(table).all():
+            raise InputError(f"The model takes a table of finite numbers with the columns {', '.join(self.features)}.")
+        return np.array(["unclassified", *self.classes])[self.values_of(table.T)]
+
+    def values_of(self, features: np.ndarray) -> np.ndarray:
+        """As a map has them, from (feature, pixel)."""
+        starts, values = range(0, max(features.shape[1], 1), self.rule.piece), np.array(self.values, np.uint8)
+        pieces = (features[:, start : start + self.rule.piece].astype(np.float32, order="C") for start in starts)
+        return np.concatenate([self.rule.decide(piece, values)[1] for piece in pieces])
+
+    @property
+    def complete(self) -> bool:
+        return not self.training.get("failures")
+
+    def _headline(self) -> str:
+        return f"{self.method} model on {', '.join(self.features)} ({LEVELS[self.level]})"
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        columns = {"pixels": "pixels used", "labelled": "labelled"}
+        counts = {title: self.training[key] for key, title in columns.items() if key in self.training}
+        rows = [(str(n + 1), name, *(f"{c[n]:,}" for c in counts.values())) for n, name in enumerate(self.classes)]
+        return [("value", "class", *counts), *rows]
+
+    def _notes(self) -> list[str]:
+        failures = self.training.get("failures", {}).items()
+        return [*self.training.get("notes", []), *(f"Unreadable scene {scene}. {cause}" for scene, cause in failures)]
+
+    def __repr__(self) -> str:
+        width = max(map(len, ["class", *self.classes]))
+        rows = (
+            f"{value:>5}  {name:<{width}}" + "".join(f"{n:>13}" for n in rest) for value, name, *rest in self._rows()
+        )
+        return "\n".join([self._headline(), *rows, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        chips = ["", *(f'<span style="color:{escape(colour)}">&#9632;</span>' for colour in self.colours)]
+        rows = "".join(
+            f"<tr><td>{chip}</td>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>"
+            for chip, row in zip(chips, self._rows(), strict=True)
+        )
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return f"<p><b>{escape(self._headline())}</b></p><table>{rows}</table>{notes}"

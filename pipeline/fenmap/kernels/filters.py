@@ -1,0 +1,71 @@
+"""Filters across days and across neighbouring pixels."""
+
+import numpy as np
+
+from fenmap.flags import UNOBSERVED
+from fenmap.kernel import kernel
+
+
+def median(stack: np.ndarray) -> np.ndarray:
+    """Along the first axis of (day, y, x), leaving NaN out."""
+    return _median(stack, _sorting_network(len(stack)))
+
+
+def _sorting_network(size: int) -> np.ndarray:
+    """Batcher's merge exchange: the pairs to put in order, whatever the values. So all pixels can take each step."""
+    pairs, top = [], 1 << (size - 1).bit_length() >> 1
+    stride = top
+    while stride:
+        reach, half, distance = top, 0, stride
+        while distance:
+            pairs += [(i, i + distance) for i in range(size - distance) if i & stride == half]
+            distance, reach, half = reach - stride, reach // 2, stride
+        stride //= 2
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+@kernel("f4[:, ::1](f4[:, :, ::1], i8[:, ::1])")
+def _median(stack: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    medians = np.empty(stack.shape[1:], np.float32)
+    rows, seen = np.empty((len(stack), stack.shape[2]), np.float32), np.empty(stack.shape[2], np.int32)
+    for y in range(len(medians)):
+        seen[:] = 0
+        for day in range(len(stack)):
+            for x in range(seen.size):
+                is_seen = not np.isnan(stack[day, y, x])
+                rows[day, x] = stack[day, y, x] if is_seen else np.inf
+                seen[x] += is_seen
+        for first, second in pairs:
+            low, high = rows[first], rows[second]
+            for x in range(seen.size):
+                low[x], high[x] = min(low[x], high[x]), max(low[x], high[x])
+        for x in range(seen.size):
+            medians[y, x] = (rows[(seen[x] - 1) // 2, x] + rows[seen[x] // 2, x]) / 2 if seen[x] else np.nan
+    return medians
+
+
+@kernel("u1[:, ::1](u1[:, ::1], i8)")
+def majority(labels: np.ndarray, size: int) -> np.ndarray:
+    """The commonest observed label in each square of up to 15 x 15. A tie keeps the pixel's own, else the lowest."""
+    reach, (height, width) = size // 2, labels.shape
+    result = labels.copy()
+    present = np.flatnonzero(np.bincount(labels.ravel(), minlength=256)[:UNOBSERVED]).astype(np.uint8)
+    columns = np.zeros(width + 2 * reach, np.uint8)
+    votes, most = np.empty(width, np.uint8), np.empty(width, np.int16)
+    for y in range(height):
+        own, winners, inner = labels[y], result[y], columns[reach : reach + width]
+        most[:] = 0
+        for label in present:
+            inner[:], votes[:] = 0, 0
+            for row in labels[max(y - reach, 0) : y + reach + 1]:
+                for x in range(width):
+                    inner[x] += row[x] == label
+            for shift in range(size):
+                shifted = columns[shift:]
+                for x in range(width):
+                    votes[x] += shifted[x]
+            for x in range(width):
+                score = np.int16(2 * np.int16(votes[x]) + (own[x] == label))
+                winners[x] = label if (score > most[x]) & (own[x] != UNOBSERVED) else winners[x]
+                most[x] = max(most[x], score)
+    return result
