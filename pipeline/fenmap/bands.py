@@ -8,6 +8,8 @@ BANDS = (
     "coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3",
     "nir", "nir08", "swir16", "swir22", "lwir",
 )  # fmt: skip
+# No file holds the sharpened thermal band: it is made on request, from these.
+SHARP, SHARP_SOURCES = "lwir_sharp", ("lwir", "swir22", "swir16", "nir")
 
 _TM = {"1": "blue", "2": "green", "3": "red", "4": "nir", "5": "swir16", "6": "lwir", "7": "swir22"}
 # Sensor -> band number -> name. None marks a band that fenmap has no use for.
@@ -34,7 +36,7 @@ _SYNONYMS = {
     "aero": "coastal", "aerosol": "coastal", "coastalaerosol": "coastal",
     "nir1": "nir", "nir2": "nir08", "narrownir": "nir08",
     "swir1": "swir16", "mir": "swir16", "swir2": "swir22", "mir2": "swir22",
-    "lwir11": "lwir", "thermal": "lwir", "tir": "lwir",
+    "lwir11": "lwir", "thermal": "lwir", "tir": "lwir", "lwirsharp": SHARP,
     "rededg1": "rededge1", "rededg2": "rededge2", "rededg3": "rededge3",
 }  # fmt: skip
 
@@ -67,4 +69,4 @@ def find_band(label: str, sensor: str | None = None) -> str | None:
     if sensor and (number := band_number(label)):
         return NUMBERS[sensor].get(number)
     name = _SYNONYMS.get(_plain(label), _plain(label))
-    return name if name in BANDS else None
+    return name if name in (*BANDS, SHARP) else None

@@ -11,7 +11,7 @@ from fenmap.kernel import kernel
 _STRIP = 1 << 18  # pixels: fits the cache, and threads seldom queue for the GIL
 _NO_DATA = np.uint8(Flag.NO_DATA)
 # Gaps that no tag declares: NaN, the largest float or uint16, and what no surface is as dark as.
-_HUGE, _FULL, _DARKEST = np.float32(1e30), np.float32(65535), np.float32(-0.5)
+_HUGE, _FULL, _DARKEST = np.float32(1e30), np.float32(65535), -0.5
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Coding:
     nodata: float | None = None
     planck: tuple[float, float] | None = None
     zero_is_gap: bool = False  # for green in files that may be padded: only fill is 0 there
+    least: float = _DARKEST
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Observation:
         flat = [counts.reshape(-1) for counts in self.counts]
         # The offset goes in as counts, so that the same scene with and without it gives the same bits.
         terms = [
-            (c.scale, round(c.offset / c.scale, 6), np.nan if c.nodata is None else c.nodata, c.zero_is_gap)
+            (c.scale, round(c.offset / c.scale, 6), np.nan if c.nodata is None else c.nodata, c.zero_is_gap, c.least)
             for c in self.codings
         ]
         for start in range(0, flags.size if flat else 0, _STRIP):
@@ -83,15 +84,16 @@ class Observation:
         return np.concatenate([np.empty((bands, 0), np.float32), *parts], axis=1)
 
 
-@kernel(*(f"({count}[::1], f4, f4, f4, b1, f4[::1], u1[::1])" for count in ("u2", "i2", "f4")))
+@kernel(*(f"({count}[::1], f4, f4, f4, b1, f4, f4[::1], u1[::1])" for count in ("u2", "i2", "f4")))
 def _decode(
-    counts: np.ndarray, scale: float, shift: float, nodata: float, zero_is_gap: bool, out: np.ndarray, flags: np.ndarray
-) -> None:
+    counts: np.ndarray, scale: float, shift: float, nodata: float, zero_is_gap: bool, least: float,
+    out: np.ndarray, flags: np.ndarray,
+) -> None:  # fmt: skip
     blank = np.float32(0) if zero_is_gap else _FULL
     for i in range(counts.size):
         count = np.float32(counts[i])
         value = (count + shift) * scale
-        valid = (count != nodata) & (count != blank) & (count != _FULL) & (value > _DARKEST) & (value < _HUGE)
+        valid = (count != nodata) & (count != blank) & (count != _FULL) & (value > least) & (value < _HUGE)
         out[i] = value if valid else np.float32(0)
         # A plain store: a conditional one is thirty times slower on memory that was never written.
         flags[i] = max(flags[i], _NO_DATA * np.uint8(not valid))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fenmap.bands import BANDS
+from fenmap.bands import BANDS, SHARP
 from fenmap.errors import unknown
 
 
@@ -31,12 +31,12 @@ _NEEDS = {name: tuple(inspect.signature(formula).parameters) for name, formula i
 
 def bands_of(features: Iterable[str]) -> tuple[str, ...]:
     """The bands behind some bands and indices."""
-    needed: set[str] = set()
+    bands, needed = (*BANDS, SHARP), set[str]()
     for name in features:
-        if name not in INDICES and name not in BANDS:
-            raise unknown("band or index", name, [*BANDS, *INDICES])
+        if name not in INDICES and name not in bands:
+            raise unknown("band or index", name, [*bands, *INDICES])
         needed.update(_NEEDS.get(name, [name]))
-    return tuple(band for band in BANDS if band in needed)
+    return tuple(band for band in bands if band in needed)
 
 
 def feature(name: str, bands: Mapping[str, Any]) -> Any:

@@ -27,8 +27,9 @@ from fenmap.sources.items import OFFSET_IN_DOUBT
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AVERAGE_FROM = 1.5  # output pixels this many times wider than the source's are means
+AVERAGE_FROM = 1.5  # output pixels this many times wider than the source's are means
 _TRIAL_SCALE = 2.0**-13  # near the usual one, so that gaps are told as usual, and undone exactly
+_ABSOLUTE_ZERO = -273.15
 # Remote files are fetched side by side, to wait for the network once. The threads keep their connections.
 _FETCHERS = ThreadPoolExecutor(32, "fenmap-fetch")
 
@@ -54,6 +55,12 @@ class SceneReader:
         """Fetch the headers in one round trip instead of one after another."""
         assets: list[Band | Mask] = [*(self.scene.bands[name] for name in bands), *self.scene.masks]
         self.each(lambda asset: self.raster(asset).header, assets)
+
+    def telling_gaps(self, names: Sequence[str]) -> list[str]:
+        """With green, if no value is stated for gaps: only it tells them from black water."""
+        bands = self.scene.bands
+        is_needed = any(name in bands and bands[name].nodata is None for name in names)
+        return [*names, "green"] if is_needed and "green" in bands and "green" not in names else list(names)
 
     def flags(self, mask: Mask, classes: tuple[str, ...], grid: GeoBox, window: Window) -> np.ndarray:
         table = FACTS.get((repr(mask.scheme), classes), lambda: flag_table(mask.scheme, classes))
@@ -91,7 +98,7 @@ class SceneReader:
         layers = tuple(band.layer for band in bands)
         if max(layers) > len(raster.header.scales):
             raise ReadError(f"{raster.href} has no layer {max(layers)}.")
-        if self.quick or self._coarseness(raster, grid) < _AVERAGE_FROM:
+        if self.quick or coarseness(raster.header.geobox, grid) < AVERAGE_FROM:
             return nearest(partial(self._read, raster, layers), raster.header.geobox, grid, window)
         means = [
             averaged(raster, layer, self._nodata(name), grid, window) for layer, name in zip(layers, names, strict=True)
@@ -103,14 +110,7 @@ class SceneReader:
 
     def _raster_for(self, asset: Band | Mask, grid: GeoBox) -> Raster:
         raster = self.raster(asset)
-        return raster.reduced(self._coarseness(raster, grid)) if self.quick else raster
-
-    @staticmethod
-    def _coarseness(raster: Raster, grid: GeoBox) -> float:
-        source = raster.header.geobox
-        if source.crs == grid.crs:
-            return abs(grid.affine.determinant / source.affine.determinant) ** 0.5
-        return FACTS.get((source, grid), lambda: pixel_metres(grid) / pixel_metres(source))
+        return raster.reduced(coarseness(raster.header.geobox, grid)) if self.quick else raster
 
     def coding(self, name: str) -> Coding:
         scene, coding = self.scene, self._own_coding(name)
@@ -128,7 +128,10 @@ class SceneReader:
             decided = self._decision()
             keep_offset = offset is not None and self.scene.radiometry != OFFSET_IN_DOUBT
             scale, offset = scale or decided.scale, offset if keep_offset else decided.offset
-        return Coding(scale, offset or 0.0, self._nodata(name), band.planck, name == "green" and band.nodata is None)
+        coding = Coding(scale, offset or 0.0, self._nodata(name), band.planck, name == "green" and band.nodata is None)
+        if name == "lwir" and (coding.scale, coding.offset) == (1, 0):  # perhaps Celsius, or hundredths of it
+            return replace(coding, least=_ABSOLUTE_ZERO * (100 if header.dtype == "int16" else 1))
+        return coding
 
     @property
     def is_raw(self) -> bool:
@@ -181,6 +184,13 @@ class SceneReader:
         if self.scene.radiometry == OFFSET_IN_DOUBT:
             return radiometry.settle_offset(counts)
         return radiometry.infer(counts, header.dtype, self.scene.sensor, self.scene.id)
+
+
+def coarseness(source: GeoBox, grid: GeoBox) -> float:
+    """How many times wider the grid's pixels are."""
+    if source.crs == grid.crs:
+        return abs(grid.affine.determinant / source.affine.determinant) ** 0.5
+    return FACTS.get((source, grid), lambda: pixel_metres(grid) / pixel_metres(source))
 
 
 def flags_of(placed: Placed, beyond: int) -> np.ndarray:

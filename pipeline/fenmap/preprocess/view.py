@@ -3,27 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from fenmap.bands import SHARP, SHARP_SOURCES
 from fenmap.cube.grid import in_pixels, outside, window_of
 from fenmap.cube.layout import Placement
 from fenmap.cube.memory import FACTS
 from fenmap.cube.sampling import MOST_CANDIDATES, READ_WHOLE, lattice, thinned
+from fenmap.cube.scene import Scene
 from fenmap.cube.window import Window
 from fenmap.flags import Flag
-from fenmap.preprocess.counts import Observation
+from fenmap.kernel import IMPORT_LOCK
+from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.masking import Masking
 from fenmap.preprocess.options import Preparation
 from fenmap.preprocess.radiometry import check_reflectance
 from fenmap.preprocess.reader import SceneReader
 from fenmap.preprocess.terrain import SHADED, STEEP, Terrain
 
+if TYPE_CHECKING:
+    from fenmap.preprocess.thermal.scene import SceneSharpening
+
 _NO_DATA, _TERRAIN = np.uint8(Flag.NO_DATA), np.uint8(Flag.TERRAIN)
 _CLEAR_WATER_NIR = 0.1
+
+
+def bands_on_offer(scene: Scene) -> list[str]:
+    """The scene's own bands, and those that can be made from them."""
+    return scene.offered + [SHARP] * (set(SHARP_SOURCES) <= set(scene.offered))
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,9 +49,7 @@ class View:
         return self._observe(self._reader, bands, self.grid, window)
 
     def reflectance(self, band: str, window: Window) -> np.ndarray:
-        bands = self.placement.scene.bands
-        # Where no value is stated for gaps, only green tells them from black water.
-        names = [band, "green"] if band != "green" and "green" in bands and bands[band].nodata is None else [band]
+        names = self._reader.telling_gaps([band])
         return self.observe(names, window).reflectance(len(names))[0]
 
     def failed(self, window: Window) -> np.ndarray:
@@ -68,8 +77,9 @@ class View:
     def sample(self, bands: Sequence[str], seed: int) -> np.ndarray:
         """Observed pixels from all over the area, as (band, pixel), taken on the scene's own grid."""
         scene, reader = self.placement.scene, replace(self._reader, quick=True)
-        reader.open(bands)
-        header = reader.raster(scene.bands[bands[0]]).header
+        files = ["nir" if band == SHARP else band for band in bands]
+        reader.open(files)
+        header = reader.raster(scene.bands[files[0]]).header
         window, share = self._region(header.geobox)
         parts = [np.empty((len(bands), 0), np.float32)]
         if window.size > READ_WHOLE:
@@ -80,9 +90,15 @@ class View:
             whole = self._observe(replace(self._reader, keep=True), bands, header.geobox, window)
             parts.append(whole.thinned(*lattice(window.shape)).observed(len(bands)))
         pixels = np.concatenate(parts, axis=1)
-        reflective = [band != "lwir" for band in bands]
+        reflective = [band not in ("lwir", SHARP) for band in bands]
         check_reflectance(pixels[reflective], f"Scene {scene.id}", given_by_user=scene.radiometry == "option")
         return pixels
+
+    @cached_property
+    def sharpening(self) -> "SceneSharpening":
+        with IMPORT_LOCK:  # few runs need it, and it is slow to import
+            from fenmap.preprocess.thermal.scene import SceneSharpening
+        return SceneSharpening(self._masking)
 
     @cached_property
     def _terrain(self) -> Terrain | None:
@@ -119,6 +135,18 @@ class View:
         return None if area is None else outside(area, window)
 
     def _observe(self, reader: SceneReader, bands: Sequence[str], grid: GeoBox, window: Window) -> Observation:
+        if SHARP not in bands:
+            return self._measured(reader, bands, grid, window)
+        if not self.sharpening.shows_on(grid):
+            return self._measured(reader, ["lwir" if band == SHARP else band for band in bands], grid, window)
+        observation = self._measured(replace(reader, keep=True), [b for b in bands if b != SHARP], grid, window)
+        if observation.flags.all():
+            return Observation(observation.flags, [], [])
+        observation.counts.insert(bands.index(SHARP), self.sharpening.on(grid, window))
+        observation.codings.insert(bands.index(SHARP), Coding(least=-np.inf))
+        return observation
+
+    def _measured(self, reader: SceneReader, bands: Sequence[str], grid: GeoBox, window: Window) -> Observation:
         excluded = self._excluded(grid, window)
         if excluded is not None and excluded.all():
             return Observation(np.full(window.shape, _NO_DATA), [], [])
