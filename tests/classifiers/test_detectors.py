@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
-from sklearn.metrics import calinski_harabasz_score, silhouette_score
+from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin, silhouette_score
 from sklearn.pipeline import make_pipeline
 
 import fenmap
@@ -17,6 +17,7 @@ from support import mapped, scenes
 
 METHODS = {
     "cluster": {},
+    "kmeans": {},
     "waterdetect": {"max_sample": 2000},
     "ndwi": {"threshold": "otsu"},
     "mndwi": {"threshold": "otsu"},
@@ -70,6 +71,12 @@ def test_a_pond_outside_the_sample_is_found():
     ("green", "nir", "swir16", "is_water"),
     [
         pytest.param(0.004, -0.003, 0.001, 1, id="black water"),
+        pytest.param(-0.03, -0.012, 0.01, 1, id="over-corrected water"),
+        pytest.param(0.004, 0.02, 0.012, 1, id="black water among trees"),
+        pytest.param(0.30, 0.06, 0.01, 1, id="shallow over white sand"),
+        pytest.param(0.09, 0.13, 0.02, 1, id="dense bloom"),
+        pytest.param(0.15, 0.20, 0.05, 1, id="mud-laden water under haze"),
+        pytest.param(0.04, 0.06, 0.12, 0, id="burn scar"),
         pytest.param(0.13, 0.17, 0.015, 1, id="mud-laden water"),
         pytest.param(0.14, 0.12, 0.10, 1, id="glint"),
         pytest.param(0.80, 0.70, 0.03, 0, id="snow"),
@@ -91,6 +98,51 @@ def test_shade_under_haze_is_not_water():
         scene[band][:4] = shade
         scene[band] += haze
     np.testing.assert_array_equal(fenmap.detect_water(scene), scenes.lake())
+
+
+def with_rows(*groups):
+    """The lake scene, whose first rows take the spectra given as (rows, green, nir, swir16)."""
+    scene, row = cube(scenes.painted(scenes.lake())), 0
+    for rows, *spectrum in groups:
+        for band, value in zip(("green", "nir", "swir16"), spectrum, strict=True):
+            scene[band][row : row + rows] = value
+        row += rows
+    return scene
+
+
+@pytest.mark.parametrize(("snow_rows", "is_water"), [(0, 1), (1, 1), (5, 0)])
+def test_one_spectrum_is_muddy_water_or_among_snow_is_snow(snow_rows, is_water):
+    water = fenmap.detect_water(with_rows((3, 0.16, 0.18, 0.03), (snow_rows, 0.7, 0.7, 0.1)))
+    assert (water[:3] == is_water).all()
+    np.testing.assert_array_equal(water[8:], scenes.lake()[8:])
+
+
+@pytest.mark.parametrize(("shade_rows", "is_water"), [(0, 1), (6, 0)])
+def test_the_dark_end_of_shade_is_land_but_a_black_pond_beside_it_is_water(shade_rows, is_water):
+    water = fenmap.detect_water(
+        with_rows((1, 0.008, 0.01, 0.005), (1, 0.04, 0.06, 0.05), (shade_rows, 0.04, 0.08, 0.07))
+    )
+    assert water[0].all() and (water[1] == is_water).all() and not water[2 : 2 + shade_rows].any()
+
+
+def test_probability_agrees_with_the_map_through_cli_and_python(mosaic, tmp_path):
+    store = mapped(mosaic, tmp_path / "water.zarr", "--probability", "--chunk", "256")
+    water, percent = store.water.values, store.probability.values
+    np.testing.assert_array_equal(np.select([percent == 255, percent >= 50], [255, 1], 0), water)
+    assert np.unique(percent[water != 255]).size > 90 and percent[water != 255].max() == 100
+    cube = fenmap.load(mosaic)
+    np.testing.assert_array_equal(fenmap.detect_water(cube, probability=True).probability, percent)
+    np.testing.assert_array_equal(fenmap.detect_water(cube), water)
+
+
+def test_kmeans_labels_pixels_as_scikit_learn_would_with_its_centres():
+    detector = make_detector("kmeans", clusters=8).for_bands(scenes.FILES, "")
+    pixels = table(detector, scenes.coast(100))
+    model, (green, nir, _) = detector.fit(pixels).model_, pixels.T
+    features = np.column_stack([pixels, 0.5 * (green - nir) / (green + nir + 0.04)])
+    assert len(model["centres"]) == 8 and 0 < sum(model["is_water"]) < 8
+    expected = np.take(model["is_water"], pairwise_distances_argmin(features, model["centres"]))
+    np.testing.assert_array_equal(detector.predict(pixels), expected)
 
 
 @given(st.lists(st.integers(-50, 50), min_size=2, max_size=60).filter(lambda values: len(set(values)) > 1))

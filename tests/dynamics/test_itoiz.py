@@ -47,16 +47,10 @@ def test_both_sensors_follow_the_gauge(flow, sentinel, runs):
         assert errors.get("sentinel-2", 0) <= 0.02 and errors.get("landsat", 0) <= 0.04
 
 
-@pytest.mark.parametrize(
-    ("run", "date"),
-    [
-        ("sentinel-2", "2018-07-08"),
-        ("sentinel-2", "2019-02-08"),
-        ("both", "2018-07-08"),
-        pytest.param("both", "2019-02-08", marks=pytest.mark.xfail(strict=True, reason="3.3% low and not flagged")),
-    ],
-)
+@pytest.mark.parametrize("run", ["sentinel-2", "both"])
+@pytest.mark.parametrize("date", ["2018-07-08", "2019-02-08"])
 def test_hazy_dates_are_right_or_flagged(runs, run, date):
+    print(run, date, runs[run].error[date].round(4), runs[run].outlier[date])
     assert runs[run].outlier[date] or abs(runs[run].error[date]) < 0.03
 
 

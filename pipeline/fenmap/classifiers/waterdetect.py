@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import fastcluster
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from fenmap.bands import find_band
 from fenmap.classifiers import bayes
 from fenmap.classifiers.base import Detector, Model
-from fenmap.classifiers.physics import conditions, dryness
+from fenmap.classifiers.physics import conditions, dryness, mean_spectra
 from fenmap.classifiers.threshold import water_threshold
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.indices import bands_of, feature
@@ -40,6 +40,8 @@ Limits = Mapping[str, Sequence[float | None]]
 @dataclass
 class WaterDetect(Detector):
     """Each feature set is clustered on its own; water is where `min_votes` of them agree."""
+
+    version: ClassVar[int] = 2
 
     features: Sequence[Sequence[str]] = (("mndwi", "ndwi", "swir22"),)
     linkage: str = "average"
@@ -225,7 +227,7 @@ def _means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _dryness_of(sample: _Table, labels: np.ndarray) -> np.ndarray:
     bands = sample.water_bands()
-    return dryness(np.array([_means(band, labels) for band in bands]), conditions(bands))
+    return dryness(mean_spectra(bands, labels), conditions(bands))
 
 
 def _inputs(names: Sequence[str]) -> list[str]:
