@@ -13,7 +13,8 @@ import rasterio
 import fenmap
 from benchmarks import inputs
 from benchmarks.timing import FENMAP, LOOPBACK, OUT, YARDSTICK, compare, measure
-from fenmap.engine.plan import plan_cube, plan_water
+from fenmap.api import water_method
+from fenmap.engine.plan import plan_cube, plan_map
 from fenmap.engine.run import scene_work
 from support import scenes
 from support.servers import file_server, requests_to, serving
@@ -162,7 +163,7 @@ def finished_tasks(client):
 
 
 def fit():
-    plan = plan_water(plan_cube(inputs.sentinel_cogs() / "4.json"), "cluster", 0, {})
+    plan = plan_map(plan_cube(inputs.sentinel_cogs() / "4.json"), *water_method("cluster"), 0)
     seconds = []
     for placement in (placement for placements in plan.cube.layout.days.values() for placement in placements):
         started = time.process_time()

@@ -8,7 +8,9 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from affine import Affine
 from dask.array.overlap import overlap, trim_internal
+from odc.geo.geobox import GeoBox
 
 from fenmap.arrays.lazy import LEVEL, label
 from fenmap.bands import BANDS, find_band
@@ -19,7 +21,7 @@ from fenmap.engine.plan import scene_seed
 from fenmap.errors import InputError
 from fenmap.flags import Flag
 from fenmap.preprocess.counts import Coding, Observation
-from fenmap.preprocess.radiometry import check_reflectance
+from fenmap.preprocess.radiometry import check_reflectance, is_reflectance
 
 _AXES = (("y", "x"), ("latitude", "longitude"), ("lat", "lon"))
 
@@ -39,12 +41,7 @@ def gap_codings(names: Sequence[str], bands: Sequence[xr.DataArray]) -> list[Cod
 
 
 def level_of(sample: np.ndarray, names: Sequence[str], stated: str | None) -> str | None:
-    """From (band, pixel): "values" unless the reflective bands can be reflectance."""
-    try:
-        check_reflectance(sample[[name in BANDS and name != "lwir" for name in names]], "")
-    except InputError:
-        return "values"
-    return stated
+    return stated if is_reflectance(sample, names) else "values"
 
 
 def detect(cube: xr.Dataset, mapper: Mapper, seed: int) -> xr.DataArray:
@@ -93,6 +90,11 @@ def ordered_dims(array: xr.DataArray) -> tuple[Hashable, ...]:
             f"The array is empty: {dict(array.sizes)}. Check the selection; y usually runs north to south."
         )
     return (*others, *spatial)
+
+
+def grid_of(array: xr.DataArray) -> GeoBox:
+    grid = array.odc.geobox
+    return grid if isinstance(grid, GeoBox) else GeoBox((array.shape[-2], array.shape[-1]), Affine.identity(), None)
 
 
 def _blocked(arrays: list[Any]) -> list[da.Array]:

@@ -8,10 +8,9 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from fenmap.arrays.foreign import ordered_dims
+from fenmap.arrays.foreign import grid_of, ordered_dims
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.window import Window
 from fenmap.engine.run import Output
@@ -35,7 +34,7 @@ _LEAST_BATCH = 64  # tiles; a batch holds whole days, so that each day is fitted
 def save(water: xr.DataArray, output: Output) -> Summary:
     started = time.monotonic()
     water = water.transpose(*ordered_dims(water))
-    grid, days = _grid(water), _days(water)
+    grid, days = grid_of(water), _days(water)
     classes = {key: np.array(water.attrs[key]).tolist() for key in _CLASS_KEYS if "class_names" in water.attrs}
     main = "landcover" if classes else "lwir" if water.name == "lwir" else "water"
     if water.name == "landcover" and not classes:
@@ -121,11 +120,6 @@ def _as_labels(block: np.ndarray, classes: int) -> np.ndarray:
         allowed = "A water map holds 0, 1" if classes == 2 else f"This map holds 0 to {classes - 1}"
         raise InputError(f"{allowed}, and 255 or NaN for unobserved, not {block[wrong][0]}.")
     return labels
-
-
-def _grid(water: xr.DataArray) -> GeoBox:
-    grid = water.odc.geobox
-    return grid if isinstance(grid, GeoBox) else GeoBox((water.shape[-2], water.shape[-1]), Affine.identity(), None)
 
 
 def _days(water: xr.DataArray) -> list[date]:

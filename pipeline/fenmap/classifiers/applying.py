@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,9 +20,10 @@ MODEL_KEY = "records/model.fenmap"
 _MOST_MAJORITY = 15
 
 
-def bands_behind(features: Sequence[str]) -> list[str]:
-    """A name that is no index stands for itself, so that a cube's own variables can be features."""
-    return list(dict.fromkeys(band for name in features for band in (bands_of([name]) if name in INDICES else [name])))
+def bands_behind(features: Sequence[str], available: Collection[str] = ()) -> list[str]:
+    """A cube's own variables stand for themselves, even under the name of an index."""
+    needed = (bands_of([name]) if name in INDICES and name not in available else [name] for name in features)
+    return list(dict.fromkeys(band for bands in needed for band in bands))
 
 
 def features_of(names: Sequence[str], bands: Sequence[str], pixels: np.ndarray) -> np.ndarray:
@@ -41,6 +42,7 @@ class ModelMapper(Mapper):
     model: TrainedModel = field(kw_only=True)
     confidence: bool = False
     majority: int = 1
+    any_level: bool = False
     water: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -52,7 +54,10 @@ class ModelMapper(Mapper):
             raise InputError(f"{self.model.method} has no predict_proba, so it can give no confidence.")
 
     def needs(self) -> dict[str, str]:
-        return dict.fromkeys(bands_behind(self.model.features), "the model")
+        return dict.fromkeys(bands_behind(self.model.features, self.bands), "the model")
+
+    def for_bands(self, available: Collection[str], owner: str) -> Self:
+        return Mapper.for_bands(replace(self, bands=tuple(available)), available, owner)
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -66,6 +71,10 @@ class ModelMapper(Mapper):
     def halo(self) -> int:
         return self.majority // 2
 
+    @property
+    def preparation(self) -> dict[str, Any]:
+        return {"uncalibrated": self.model.level == "counts", "rayleigh": self.model.level != "toa"}
+
     def settings(self) -> dict[str, Any]:
         model = hashlib.sha256(self.model.identity).hexdigest()[:20]
         return super().settings() | {"model": model, "features": self.model.features}
@@ -75,6 +84,8 @@ class ModelMapper(Mapper):
 
     def check(self, level: str | None, sensor: str | None, owner: str) -> None:
         own = self.model.level
+        if self.any_level:
+            return
         if level != own and (None not in (level, own) or "values" in (level, own)):
             raise InputError(
                 f"{owner} holds {LEVELS[level]}, and the model was trained on {LEVELS[own]}. Train it on such scenes, "

@@ -49,6 +49,11 @@ class Mapper:
         """How many pixels away `map` looks."""
         return 0
 
+    @property
+    def preparation(self) -> dict[str, Any]:
+        """How it wants scenes prepared, unless the user says otherwise."""
+        return {}
+
     def settings(self) -> dict[str, Any]:
         """All that decides its maps, apart from the scenes and the seed."""
         return {field.name: getattr(self, field.name) for field in fields(self)[len(fields(Mapper)) :]}

@@ -17,6 +17,8 @@ from fenmap.classifiers.compiling import compiled
 from fenmap.classifiers.estimator import Classifier, gains_of
 from fenmap.classifiers.rules import Neighbours, Rule
 
+_MOST_SVM_SAMPLES = 100_000
+
 
 class _Wrapped(Classifier):
     """scikit-learn's own fitted model is in `estimator_`."""
@@ -69,6 +71,13 @@ class SVM(_Wrapped):
 
     def __init__(self, C: float = 10.0, gamma: Any = "scale") -> None:
         self.C, self.gamma = C, gamma
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
+        if len(X) > _MOST_SVM_SAMPLES:
+            raise ValueError(
+                f"{len(X):,} samples would take hours. The limit is {_MOST_SVM_SAMPLES:,}: lower --samples."
+            )
+        return super()._fit(X, labels)
 
     def _make(self) -> Any:
         return make_pipeline(StandardScaler(), SVC(C=self.C, gamma=self.gamma))

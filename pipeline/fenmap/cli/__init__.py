@@ -13,11 +13,13 @@ from obstore.exceptions import BaseError as StorageError
 from fenmap import __version__
 from fenmap.cli import accuracy, compare, dynamics, flow, landcover, outputs, sharpen
 from fenmap.cli import options as shared
-from fenmap.cli.options import BAD_INPUT, GAPS, Overwrite, Source, given, with_options
+from fenmap.cli.options import BAD_INPUT, GAPS, DryRun, Overwrite, Source, given, option, report, with_options
 from fenmap.cli.waterdetect import waterdetect
 from fenmap.errors import FenmapError, InputError, redact
 
 _INTERRUPTED = 130  # what typer makes of Ctrl-C
+
+_WATER_CLASS = {"water_class": option(str, "The classes that are water. Default: the one called so.", "NAMES")}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -87,16 +89,22 @@ def search(
         "Masks and corrections": shared.PREPARATION,
         "Work": shared.WORK,
         "Files without metadata": shared.FILES,
+        "With --model": _WATER_CLASS | shared.APPLYING | shared.COMPOSITE,
         "With --method waterdetect": shared.WATERDETECT,
     }
 )
 def water(
     source: Source,
     output: Annotated[str, typer.Option("--output", "-o", help="The Zarr store.", metavar="OUT.zarr")],
-    method: Annotated[str, typer.Option(help="cluster, waterdetect, ndwi, mndwi, awei or mbwi.")] = "cluster",
+    method: Annotated[
+        str | None, typer.Option(help="cluster (default), waterdetect, ndwi, mndwi, awei, mbwi, kmeans or mmfcm.")
+    ] = None,
     threshold: Annotated[str | None, typer.Option(help="For an index: a number (default 0) or otsu.")] = None,
     probability: Annotated[bool, typer.Option("--probability", help="Also store how likely water is.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")] = False,
+    model: Annotated[
+        str | None, typer.Option(help="In place of a method: from `fenmap train`.", metavar="FILE")
+    ] = None,
+    dry_run: DryRun = False,
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
@@ -106,14 +114,13 @@ def water(
     """
     from fenmap import api
 
-    options = given(options | {"method": method, "threshold": threshold, "probability": probability or None})
+    options = given(
+        options | {"method": method, "model": model, "threshold": threshold, "probability": probability or None}
+    )
     if dry_run:
         print(api.dry_run(source, **{key: options[key] for key in options.keys() - {"cluster", "zarr_format"}}))
         return
-    summary = api.water(source, output, overwrite=overwrite, **options)
-    print(summary)
-    if not summary.complete:
-        raise typer.Exit(GAPS)
+    report(api.water(source, output, overwrite=overwrite, **options))
 
 
 @app.command()

@@ -9,6 +9,7 @@ import typer
 BAD_INPUT, GAPS = 2, 3  # exit statuses
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at the output.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")]
 Source = Annotated[
     list[str],
     typer.Argument(
@@ -49,6 +50,14 @@ PREPARATION = {
     "max_slope": option(float, "With --dem. Default: 15.", "DEGREES"),
     "rayleigh": option(bool, "Remove molecular haze from Level-1. Default: on.", None, "--rayleigh/--no-rayleigh"),
     "mask": option(str, "Classes to mask, such as cloud,snow, or none.", "CLASSES"),
+}
+COMPOSITE = {
+    "composite": option(bool, "Use the cloud-free median of all dates.", None, "--composite"),
+    "composite_by": option(str, "Use such a median for each year or month.", "year|month"),
+}
+APPLYING = {
+    "majority": option(int, "Give each pixel the commonest class in a square of this side, such as 3.", "PIXELS"),
+    "any_level": option(bool, "Apply the model to another processing level than its own.", None, "--any-level"),
 }
 WORK = {
     "cluster": option(str, "local, gateway, a scheduler's address, or a cluster file.", "WHERE"),
@@ -92,10 +101,10 @@ def with_options(panels: dict[str, Options]) -> Callable[[Callable[..., None]], 
     return decorate
 
 
-def report(result: Any) -> None:
+def report(result: Any, after: str | None = None) -> None:
     """Print what a command made, and exit with its own status if that has gaps."""
-    print(result)
-    if not result.complete:
+    print(result, *filter(None, [after]), sep="\n")
+    if not getattr(result, "complete", True):
         raise typer.Exit(GAPS)
 
 

@@ -106,6 +106,9 @@ class Layout:
         shapely.prepare(wanted)
         return wanted
 
+    def touches_area(self, tile: Window) -> bool:
+        return self.area_in_pixels.intersects(shapely.box(tile.left, tile.top, tile.right, tile.bottom))
+
     def tiles(self, day: date, reach: int = 0) -> dict[Window, list[Placement]]:
         """The day's tiles that touch the area and have a scene within `reach` pixels, in the best order to read."""
         whole = Window.of(self.grid.shape.yx)

@@ -12,14 +12,13 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from fenmap.bands import BANDS, find_band
-from fenmap.classifiers import make_detector, method_name
 from fenmap.classifiers.base import Mapper
 from fenmap.cube.grid import GridRequest
 from fenmap.cube.layout import PERIODS, Layout, Placement, lay_out
 from fenmap.cube.scene import Scene, digest, make_scenes
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.options import Preparation, for_layout, prepare
-from fenmap.preprocess.view import View
+from fenmap.preprocess.view import View, bands_on_offer
 from fenmap.sources import find, split_names
 from fenmap.sources.geotiff import describe, is_raster
 from fenmap.sources.items import Item
@@ -92,7 +91,7 @@ class MapPlan:
     seed: int
 
     def mapper_for(self, scene: Scene) -> Mapper:
-        mapper = self.mapper.for_bands(scene.offered, f"Scene {scene.id}")
+        mapper = self.mapper.for_bands(bands_on_offer(scene), f"Scene {scene.id}")
         return replace(mapper, random_state=scene_seed(self.seed, scene.id))
 
     def fingerprint(self, scene: Scene) -> str:
@@ -129,7 +128,8 @@ def plan_cube(
     resolution: float | None = None,
     like: Any = None,
     chunk: int | None = None,
-    composite: bool | str | None = None,
+    composite: bool = False,
+    composite_by: str | None = None,
     requester_pays: bool = False,
     dry_run: bool = False,
     **query: Any,
@@ -137,7 +137,7 @@ def plan_cube(
     preparation = prepare(**{name: query.pop(name) for name in PREPARATION_OPTIONS & query.keys()})
     for name in query.keys() - SEARCH_OPTIONS:
         raise unknown("option", name, sorted(CUBE_OPTIONS))
-    period = "all" if composite is True else composite or None
+    period = composite_by.lower() if composite_by else "all" if composite else None
     if period not in PERIODS:
         raise unknown("period for a composite", period, filter(None, PERIODS))
     request = GridRequest(crs, resolution, _grid_of(like))
@@ -169,10 +169,6 @@ def _keywords(function: Callable[..., Any]) -> set[str]:
 
 PREPARATION_OPTIONS, SEARCH_OPTIONS = _keywords(prepare), _keywords(find)
 CUBE_OPTIONS = _keywords(plan_cube) | PREPARATION_OPTIONS | SEARCH_OPTIONS
-
-
-def plan_water(cube: CubePlan, method: str, seed: int, options: dict[str, Any]) -> MapPlan:
-    return plan_map(cube, method_name(method), make_detector(method, **options), seed)
 
 
 def plan_map(cube: CubePlan, method: str, mapper: Mapper, seed: int) -> MapPlan:

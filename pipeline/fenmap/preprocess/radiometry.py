@@ -1,9 +1,11 @@
 """What the pixels say about a scene's scale and offset, where its metadata cannot be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fenmap.bands import BANDS
 from fenmap.errors import InputError
 
 _USUAL_SCALE = 1e-4
@@ -63,6 +65,12 @@ def check_reflectance(pixels: np.ndarray, name: str, given_by_user: bool = False
             f"{name} cannot be reflectance: its values run from {few.min():.4g} to {few.max():.4g}, not 0 to 1. "
             "Give the right --scale and --offset (often 0.0001 and 0), or in Python scale the arrays first."
         )
+
+
+def is_reflectance(pixels: np.ndarray, bands: Sequence[str]) -> bool:
+    """Whether the reflective bands of a sample, as (band, pixel), can be."""
+    reflective = pixels[[band in BANDS and band != "lwir" for band in bands]]
+    return not reflective.size or np.median(reflective, axis=1).max() <= _MOST_REFLECTANCE
 
 
 def _dark_ends(counts: np.ndarray) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""From images and labels to a model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fenmap.bands import find_band
+from fenmap.classifiers.applying import bands_behind, features_of
+from fenmap.classifiers.fitting import Method, default_features
+from fenmap.classifiers.model import LEVELS, TrainedModel
+from fenmap.engine.imagery import Imagery
+from fenmap.engine.samples import Samples, Sampling, gather
+from fenmap.engine.workers import Workers
+from fenmap.errors import InputError, unknown
+from fenmap.labels import Labels
+from fenmap.legend import colours_for
+from fenmap.preprocess.indices import INDICES
+from fenmap.preprocess.radiometry import is_reflectance
+from fenmap.sources import split_names
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What there is to learn from: labelled pixels, pixels from all over the area, or both."""
+
+    bands: list[str]
+    level: str | None
+    sensors: list[str]
+    names: Sequence[str] = ()
+    samples: Samples | None = None
+    area: np.ndarray | None = None
+    notes: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def model(self, method: Method, features: list[str], sampling: Sampling, seed: int) -> TrainedModel:
+        area = None if self.area is None else features_of(features, self.bands, self.area)
+        training: dict[str, Any] = {"seed": seed, "notes": self.notes, "failures": self.failures}
+        if self.samples is None:
+            assert area is not None
+            rule, values = method.fit(area, None)
+            names = [f"cluster {value}" for value in values]
+        else:
+            chosen, names = self.samples.first(sampling.sizes(self.samples.observed)), list(self.names)
+            rule, values = method.fit(features_of(features, self.bands, chosen.pixels), chosen.classes, area)
+            training["pixels"] = np.bincount(chosen.classes, minlength=len(names)).tolist()
+            training["labelled"] = self.samples.observed.tolist()
+            lost = [name for index, name in enumerate(names) if training["pixels"][index] and index + 1 not in values]
+            training["notes"] = self.notes + [f"No cluster is mostly {', '.join(lost)}. Raise --classes."] * bool(lost)
+        return TrainedModel(
+            method.name, method.parameters, features, names, colours_for(names), values, self.level, self.sensors, rule,
+            training,
+        )  # fmt: skip
+
+
+def read_features(listed: Any, available: Sequence[str], sensors: Sequence[str] = ()) -> list[str]:
+    """Names of bands and indices in any spelling, or band numbers if there is one sensor."""
+    sensor = sensors[0] if len(sensors) == 1 else None
+    features = [
+        name if name in available else find_band(f"b{name}" if name[0].isdigit() else name, sensor) or name.lower()
+        for name in filter(None, split_names(listed))
+    ] or default_features(available)
+    for name in features:
+        if missing := [band for band in bands_behind([name], available) if band not in available]:
+            if name not in INDICES and not find_band(name):
+                raise unknown("feature", name, [*available, *INDICES])
+            raise InputError(
+                f"The feature {name} needs the band {missing[0]}, and the bands that every scene has are "
+                f"{', '.join(available)}. Choose other --features, or name the bands with --bands."
+            )
+    return list(dict.fromkeys(features))
+
+
+def from_imagery(
+    imagery: Imagery, labels: Labels | None, features: Collection[str], most: int, wants_area: bool, seed: int,
+    workers: Workers, progress: bool,
+) -> Lessons:  # fmt: skip
+    """`most` is the labelled pixels kept of each class."""
+    bands = bands_behind(list(features), imagery.bands)
+    samples = None if labels is None else gather(imagery, labels, bands, most, seed, workers, progress)
+    names, notes = (labels.names, [*labels.notes, *samples.check(labels.names)]) if labels and samples else ((), [])
+    area = imagery.overview(bands, seed, workers) if wants_area else None
+    parts = [part for part in (samples, area) if part]
+    if len(levels := {level for part in parts for level in part.levels}) > 1:
+        kinds = " and ".join(sorted(LEVELS[level] for level in levels))
+        raise InputError(f"The scenes mix {kinds}. A model learns one: choose it with --collection or --dates.")
+    failures = {scene: cause for part in parts for scene, cause in part.failures.items()}
+    pixels = None if area is None else area.pixels
+    return Lessons(bands, levels.pop(), imagery.sensors, names, samples, pixels, notes, failures)
+
+
+def from_table(columns: dict[str, np.ndarray], names: Sequence[str], classes: np.ndarray, seed: int) -> Lessons:
+    """Each row of the table is a pixel."""
+    pixels, rows = np.array(list(columns.values()), np.float32), np.arange(len(classes))
+    samples = Samples.of(pixels, classes.astype(np.int64), len(names), seed % 2**32, row=rows, group=rows)
+    level = None if is_reflectance(pixels, list(columns)) else "values"
+    return Lessons(list(columns), level, [], names, samples, None, samples.check(names))

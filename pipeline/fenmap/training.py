@@ -1,0 +1,168 @@
+"""`fenmap train` as a function."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fenmap.bands import find_band, sensor_name
+from fenmap.classifiers.fitting import Method, choose_method
+from fenmap.classifiers.model import TrainedModel
+from fenmap.engine import training
+from fenmap.engine.imagery import Imagery, SceneImagery
+from fenmap.engine.plan import CubePlan, split_options
+from fenmap.engine.samples import TILE, Sampling
+from fenmap.engine.summary import count, describe_grid
+from fenmap.engine.training import Lessons, read_features
+from fenmap.engine.workers import workers_on
+from fenmap.errors import InputError
+from fenmap.labels import Labels, read_labels, read_samples
+from fenmap.landcover import cube_for, load_model
+
+
+def train(
+    source: Any = None,
+    labels: Any = None,
+    method: Any = "random-forest",
+    *,
+    output: str | PathLike | None = None,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    **options: Any,
+) -> Any:
+    """A model for `classify` and `detect_water`, saved if there is an `output`.
+
+    Args:
+        source: Anything that `load` takes, or any Dataset. None if the labels are a table of pixel values.
+        labels: Polygons, points, a raster or a CSV table.
+        method: A name such as "lvq", or any scikit-learn classifier.
+        **options: Those of `load`; `field`, `labels_crs`, `density`, `features`, `samples`, `percent`, `balanced`,
+            `classes`, `preset`, `seed`, `cluster` and `progress`; and the method's own, such as `prototypes=100`.
+    """
+    if output is not None and Path(output).exists() and not overwrite:
+        try:
+            load_model(output)  # the same command again may give this very model
+        except InputError:
+            raise InputError(f"{output} already exists. Choose another file, or pass --overwrite.") from None
+    reading, learning = split_options(options)
+    table = table_in(source, labels)
+    cube = table or cube_for(source, reading, dry_run)
+    model = learn(cube, method, labels=labels, dry_run=dry_run, sensor=reading.get("sensor"), **learning)
+    if output is not None and not dry_run:
+        model.save(output, overwrite)
+    return model
+
+
+def table_in(source: Any, labels: Any) -> Path | None:
+    """The table of pixel values, if that is all there is to learn from."""
+    named = source[0] if isinstance(source, list) and len(source) == 1 else source
+    if isinstance(named, str | PathLike) and Path(named).suffix.lower() in (".csv", ".tsv"):
+        return Path(named)
+    if source is not None and not (isinstance(source, list) and not source):
+        return None
+    if not isinstance(labels, str | PathLike):
+        raise InputError("Give a SOURCE, or labels that are a CSV table of pixel values.")
+    return Path(labels)
+
+
+@dataclass
+class Classroom:
+    """Images with or without labels, or a table of pixel values."""
+
+    imagery: Imagery | None
+    labels: Labels | None
+    table: Lessons | None
+
+    @classmethod
+    def of(
+        cls, cube: Any, labels: Any, seed: int, field: str | None = None, labels_crs: Any = None, density: bool = False,
+        sensor: str | None = None,
+    ) -> "Classroom":  # fmt: skip
+        if isinstance(cube, Path):
+            if not (found := read_samples(cube, field, ignore_positions=True)):
+                raise InputError(f"{cube} is not a CSV table of pixel values, so it needs a SOURCE to read them from.")
+            columns, names, classes = found
+            sensor = sensor and sensor_name(sensor)
+            bands = {find_band(title, sensor) or title: values for title, values in columns.items()}
+            return cls(
+                None, None, training.from_table(bands if len(bands) == len(columns) else columns, names, classes, seed)
+            )
+        read = None if labels is None else read_labels(labels, field, labels_crs, density=density)
+        if isinstance(cube, CubePlan):
+            return cls(SceneImagery(cube), read, None)
+        from fenmap.arrays.imagery import CubeImagery
+
+        return cls(CubeImagery(cube), read, None)
+
+    def features(self, listed: Any) -> list[str]:
+        known: Any = self.imagery or self.table
+        return read_features(listed, known.bands, known.sensors)
+
+    def lessons(
+        self, features: list[str], most: int, wants_area: bool, seed: int, cluster: Any, progress: bool
+    ) -> Lessons:
+        if self.table:
+            return self.table
+        assert self.imagery
+        # A user's own cube is computed wherever Dask would compute it.
+        with workers_on(cluster if isinstance(self.imagery, SceneImagery) else "threads") as workers:
+            return training.from_imagery(self.imagery, self.labels, features, most, wants_area, seed, workers, progress)
+
+    def describe(self, work: str) -> str:
+        """For a dry run."""
+        rows = {"work": work}
+        if isinstance(self.imagery, SceneImagery):
+            layout = self.imagery.plan.layout
+            rows["scenes"] = f"{len(layout.scenes):,} on {count(len(layout.dates), 'date')}"
+            rows["grid"] = describe_grid(layout.grid)
+            if self.labels:
+                tiles = count(len(self.labels.tiles(layout.grid, TILE)), "tile")
+                rows["labels"] = f"{', '.join(self.labels.names)}, in {tiles} of {TILE} x {TILE} pixels"
+        return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
+
+
+def learn(
+    cube: Any,
+    method: Any,
+    *,
+    labels: Any = None,
+    features: Any = None,
+    classes: int | None = None,
+    preset: str | None = None,
+    samples: int | None = None,
+    percent: float | None = None,
+    balanced: bool = False,
+    seed: int = 0,
+    cluster: Any = None,
+    progress: bool = True,
+    dry_run: bool = False,
+    kept: TrainedModel | None = None,
+    **options: Any,
+) -> Any:
+    """`kept` is the model of a store that is being added to. Clusters found again would be other ones."""
+    about_labels = {name: options.pop(name) for name in ("field", "labels_crs", "density", "sensor") if name in options}
+    sampling, chosen = Sampling(samples, percent, balanced), choose_method(method, preset, seed, options)
+    room = Classroom.of(cube, labels, seed, **about_labels)
+    chosen = sized(chosen, classes, room)
+    names = room.features(features or chosen.features)
+    if dry_run:
+        return room.describe(f"{chosen.name} on {', '.join(names)}")
+    recipe = chosen.name, chosen.parameters, names
+    if kept and labels is None and (kept.method, kept.parameters, kept.features) == recipe:
+        return kept
+    lessons = room.lessons(names, sampling.most, not chosen.is_supervised, seed, cluster, progress)
+    return lessons.model(chosen, names, sampling, seed)
+
+
+def sized(method: Method, classes: int | None, room: Classroom) -> Method:
+    """With its number of clusters, if it finds any."""
+    known = room.labels or room.table
+    if method.is_supervised and not known:
+        raise InputError(
+            f"{method.name} learns from --labels. Without any, choose kmeans, fuzzy-cmeans or agglomerative."
+        )
+    if method.is_supervised and classes is not None:
+        raise InputError(f"{method.name} takes its classes from the labels. Drop --classes.")
+    if classes is not None:
+        method.estimator.set_params(n_clusters=classes)
+    return method
