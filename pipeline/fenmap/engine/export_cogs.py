@@ -1,0 +1,87 @@
+"""One step of a layer as a Cloud-Optimized GeoTIFF."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from odc.geo.geobox import GeoBox
+from rasterio.dtypes import dtype_rev, typename_fwd
+
+from fenmap.cube.grid import coarser
+from fenmap.store.contents import StoredLayer
+
+_TILE = 512
+_CACHE = 64 << 20  # bytes; GDAL would take a twentieth of the machine's memory
+_DRAFT = {"driver": "GTiff", "count": 1, "tiled": True, "sparse_ok": True, "bigtiff": "yes"}
+
+
+def write_cog(layer: StoredLayer, step: int, grid: GeoBox, threads: int, path: Path) -> None:
+    """GDAL lays the file out, but is handed its overviews: its own modes take longer than mapping the scene did."""
+    with TemporaryDirectory(dir=path.parent) as scratch, rasterio.Env(GDAL_CACHEMAX=_CACHE):
+        levels = [Path(scratch, f"{level}.tif") for level in range(layer.level_for(layer.whole, _TILE) + 1)]
+        _write_levels(layer, step, grid, levels)
+        ElementTree.ElementTree(_description(layer, step, grid, levels)).write(vrt := Path(scratch, "all.vrt"), "utf-8")
+        is_float = layer.array.dtype.kind == "f"
+        rasterio.shutil.copy(
+            vrt, path, driver="COG", blocksize=_TILE, overviews="FORCE_USE_EXISTING", bigtiff="if_safer",
+            compress="deflate", level=1 if is_float else 4, predictor="yes" if is_float else "no", num_threads=threads,
+        )  # fmt: skip
+
+
+def _write_levels(layer: StoredLayer, step: int, grid: GeoBox, paths: list[Path]) -> None:
+    """What is never written reads as `nodata`, so that is the store's fill here."""
+    profile = _DRAFT | {"dtype": layer.array.dtype, "nodata": layer.array.fill_value}
+    with ExitStack() as stack:
+        files = []
+        for level, path in enumerate(paths):
+            own = coarser(grid, 1 << level)
+            place = {"height": own.height, "width": own.width, "transform": own.affine}
+            files.append(stack.enter_context(rasterio.open(path, "w", **place, **profile)))
+        for block in layer.blocks(step):
+            for (level, file), pixels in zip(enumerate(files), layer.pyramid(layer.read(step, block)), strict=False):
+                file.write(pixels[None], window=block.coarsened(1 << level, 1 << level).ranges)
+
+
+def _description(layer: StoredLayer, step: int, grid: GeoBox, levels: list[Path]) -> ElementTree.Element:
+    """As a VRT, the one way to give GDAL class names and ready-made overviews."""
+
+    def add(parent: ElementTree.Element, tag: str, text: Any = None, **attributes: Any) -> ElementTree.Element:
+        child = ElementTree.SubElement(parent, tag, {key: str(value) for key, value in attributes.items()})
+        child.text = None if text is None else str(text)
+        return child
+
+    root = ElementTree.Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
+    if grid.crs:
+        add(root, "SRS", grid.crs.wkt)
+    add(root, "GeoTransform", ", ".join(map(repr, grid.affine.to_gdal())))
+    band = add(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[layer.array.dtype.name]], band=1)
+    add(band, "Description", layer.name)
+    tags = {"long_name": layer.title} | ({layer.axis: layer.labels[step]} if layer.axis else {})
+    if layer.nodata is not None:
+        add(band, "NoDataValue", layer.nodata)
+    if units := layer.attributes.get("units"):
+        add(band, "UnitType", units)
+    if layer.array.dtype == np.uint8:
+        style, table = layer.style, add(band, "ColorTable")
+        add(band, "ColorInterp", "Palette")
+        for red, green, blue in style.palette[style.indices(np.arange(256, dtype=np.uint8))]:
+            add(table, "Entry", c1=red, c2=green, c3=blue, c4=255)
+        names = {one.value: one.name for one in style.classes}
+        tags |= {f"CLASS_{value}": name for value, name in names.items()}
+        if not style.ramp:
+            categories = add(band, "CategoryNames")
+            for value in range(max(names.keys() - {layer.nodata}) + 1):
+                add(categories, "Category", names.get(value, ""))
+    metadata = add(band, "Metadata")
+    for key, text in tags.items():
+        add(metadata, "MDI", text, key=key)
+    for level, path in enumerate(levels):
+        source = add(band, "Overview" if level else "SimpleSource")
+        add(source, "SourceFilename", path.name, relativeToVRT=1)
+        add(source, "SourceBand", 1)
+    return root

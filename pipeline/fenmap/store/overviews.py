@@ -1,0 +1,54 @@
+"""Ever coarser versions of a map. Each has half the rows and columns of the one before."""
+
+from collections.abc import Iterator
+from itertools import combinations, count
+
+import numpy as np
+
+
+def by_mode(pixels: np.ndarray) -> Iterator[np.ndarray]:
+    """The unobserved counts as a class, so that a cloud stays as large as it is.
+
+    Each pixel carries its class's lead over the runner-up, as in Misra and Gries's summaries. So a class that covers
+    over half of a pixel always wins it, which a mode of modes does not ensure, however many classes there are.
+    """
+    leads: np.ndarray | None = None
+    for level in count(1):
+        yield pixels
+        values = _corners(pixels)
+        votes = [np.ones(one.shape, np.uint8) for one in values] if leads is None else _corners(leads)
+        votes = [one.astype(np.min_scalar_type(4**level), copy=False) for one in votes]
+        for first, later in combinations(range(4), 2):  # each class's votes go to its first corner
+            moved = votes[later] * (values[first] == values[later])
+            votes[first] += moved
+            votes[later] -= moved
+        pixels, most, second = values[0], votes[0], np.zeros_like(votes[0])
+        for value, vote in zip(values[1:], votes[1:], strict=True):
+            pixels += (value - pixels) * (vote > most)  # many times faster than np.where
+            second = np.maximum(second, np.minimum(most, vote))
+            most = np.maximum(most, vote)
+        leads = most - second
+
+
+def by_mean(pixels: np.ndarray, nodata: float | None) -> Iterator[np.ndarray]:
+    """The mean of what is observed, where that is at least half."""
+    yield pixels
+    is_seen = ~np.isnan(pixels) if pixels.dtype.kind == "f" else pixels != (-1 if nodata is None else nodata)
+    totals, counts = np.where(is_seen, pixels, 0), is_seen.view(np.uint8)
+    for level in count(1):
+        totals = np.sum(_corners(totals), axis=0, dtype=np.float32)
+        counts = np.sum(_corners(counts), axis=0, dtype=np.min_scalar_type(4**level))
+        means = totals / np.maximum(counts, 1)
+        means = means if pixels.dtype.kind == "f" else means.round()
+        yield np.where(counts < 4**level // 2, nodata or 0, means).astype(pixels.dtype, copy=False)
+
+
+def _corners(pixels: np.ndarray) -> list[np.ndarray]:
+    """Copies of the four pixels of every square. An odd last row or column counts twice."""
+    height, width = pixels.shape
+    if height % 2 or width % 2:
+        pixels = np.pad(pixels, ((0, height % 2), (0, width % 2)), "edge")
+    if pixels.dtype != np.uint8:
+        return [pixels[row::2, column::2].copy() for row in (0, 1) for column in (0, 1)]
+    pairs = np.ascontiguousarray(pixels).view("<u2")  # several times faster than copying every other byte
+    return [(pairs[row::2] >> shift).astype(np.uint8) for row in (0, 1) for shift in (0, 8)]

@@ -1,0 +1,37 @@
+"""`fenmap view`: a slippy map of any store, in a browser or a notebook."""
+
+import sys
+import webbrowser
+from os import PathLike
+from typing import Any
+
+from fenmap.errors import InputError
+from fenmap.store.contents import open_contents
+from fenmap.viewer.atlas import Atlas
+from fenmap.viewer.server import Server
+
+
+def view(
+    store: str | PathLike,
+    *,
+    layer: str | None = None,
+    basemap: str | None = None,
+    port: int = 0,
+    browser: bool = True,
+    inline: bool | None = None,
+) -> Any:
+    """In a notebook, a widget. Elsewhere a `Server`, which runs until it is closed or Python ends.
+
+    `basemap` is "osm" or a tile address with {z}, {x} and {y}. `inline` overrides the choice of a widget.
+    """
+    atlas = Atlas(open_contents(store), layer, basemap)
+    if "ipykernel" in sys.modules if inline is None else inline:
+        try:
+            from fenmap.viewer.widget import MapWidget
+        except ModuleNotFoundError as error:
+            raise InputError(f"A map in a notebook needs {error.name}: pip install anywidget") from None
+        return MapWidget(atlas)
+    server = Server(atlas, port)
+    if browser:
+        webbrowser.open(server.url)
+    return server
