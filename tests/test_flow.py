@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+import fenmap
+from fenmap.flow.file import read_flow
+from fenmap.flow.steps import commands, keys_of
+from support import mapped, refused, run, stored
+
+FLOW = """
+version: 1
+inputs: {scenes: required, out: results, dates: "", store: "${out}/water.zarr"}
+steps:
+  - water: {source: "${scenes}", dates: "${dates}", output: "${store}", method: ndwi, max-cloud: 90}
+  - status:
+      store: ${store}
+      json: yes
+"""
+
+
+@pytest.fixture
+def flow(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(text=FLOW):
+        (tmp_path / "flow.yaml").write_text(text)
+        return tmp_path / "flow.yaml"
+
+    return write
+
+
+def test_a_flow_does_what_its_commands_do(flow, lake, tmp_path):
+    result = run("run", flow(), "--set", f"scenes={lake}", "--set", "out=a $b; c")
+    assert result.status == 0 and json.loads(result.out.splitlines()[-2])["complete"]
+    assert stored("a $b; c/water.zarr").equals(mapped(lake, tmp_path / "alone.zarr", "--method=ndwi"))
+
+
+def test_options_reach_the_steps(flow, lake, tmp_path):
+    planned = run("run", flow(), "--set", f"scenes={lake}", "--dry-run")
+    assert "[2/2] fenmap status results/water.zarr --json" in planned.out and "pixels" in planned.out
+    assert not (tmp_path / "results").exists()
+    mapped(lake, "results/water.zarr", "--method=mndwi")
+    assert "Step 1 (water)" in refused("run", flow(), "--set", f"scenes={lake}")
+    assert len(fenmap.run(flow(), {"scenes": lake}, start=2).steps) == 1
+    assert fenmap.run(flow(), {"scenes": lake}, overwrite=True, cluster="threads").complete
+
+
+def test_gaps_are_the_exit_status(flow, lake, tmp_path):
+    next(tmp_path.rglob("*green*.tif")).write_bytes(b"broken")
+    result = run("run", flow(FLOW + "  - summarize: {water: $store, output: s.zarr}"), "--set", f"scenes={lake}")
+    assert result.status == 3 and "With gaps: step 1, 2." in result.out and "--allow-gaps" in result.out
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("watr: {}", "line 9: Unknown command 'watr'. Did you mean 'water'?"),
+        ("water: {source: a, output: b, methd: c}", "Unknown water key 'methd'. Did you mean 'method'?"),
+        ("water: {source: a}", "water needs output"),
+        ("water: {source: a, output: b, max-cloud: 1, max_cloud: 2}", "given twice"),
+        ("water: {source: a, output: b, chunk: big}", "chunk: 'big' should be a valid integer"),
+        ("water: {source: a, output: b, dates: 01/02/2024}", "Cannot read the dates"),
+        ("water: {source: a, output: b, dates: }", "no value"),
+        ("water: {source: a, output: '${dates}/b'}", "not empty"),
+        ("status: {store: '${stor}'}", "Did you mean 'store'?"),
+        ("status: {store: ${store}}", "quote"),
+        ("status: {store: results/other.zarr}", "no earlier step writes it"),
+        ("status:\n    store: a", "keys indented under it"),
+        ("status: &a {<<: *a}", "nested too deeply"),
+        ("run: {flow: flow.yaml}", "Unknown command"),
+    ],
+)
+def test_a_mistake_in_the_last_step_stops_the_first(flow, tmp_path, step, message):
+    (tmp_path / "items.json").touch()
+    assert message in refused("run", flow(f"{FLOW}  - {step}"), "--set", "scenes=items.json")
+
+
+def test_inputs_and_the_version_are_checked(flow):
+    assert "needs --set scenes=VALUE" in refused("run", flow())
+    assert "Did you mean 'scenes'" in refused("run", flow(), "--set", "scene=a")
+    assert "version 1, not 2" in refused("run", flow(FLOW.replace("1", "2")))
+
+
+def test_yaml_guesses_nothing(flow, tmp_path):
+    text = """
+inputs: {files: required}
+steps:
+  - water: &shared {source: $files, output: "${here}/1.10", dates: 2024-03-01, collection: no, screen: no, seed: 010}
+  - water: {<<: *shared, aoi: [1.50, 2, 3, 4], dates: [2023, 2024]}
+"""
+    first, second = read_flow(flow(text), {"files": ["a", "b"]})
+    assert list(first.values.values()) == [["a", "b"], f"{tmp_path}/1.10", "2024-03-01", "no", False, 10]
+    assert second.values == first.values | {"aoi": "1.50,2,3,4", "dates": "2023/2024"}
+
+
+@pytest.mark.parametrize("command", commands())
+def test_every_command_has_keys_that_take_text(command):
+    for name, key in keys_of(command).items():
+        assert key.convert("2024" if key.is_period else "1") is not None, name
