@@ -1,5 +1,6 @@
 """The user's choices about masks and corrections."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -25,6 +26,17 @@ _SHADOW_REACH = 0.3  # degrees: covers the longest terrain shadow as far as 70 d
 
 
 @dataclass(frozen=True)
+class Sharpening:
+    footprint: float | None = None  # the side of a thermal pixel, in metres
+    seed: int = 0
+    keeps_units: bool = False  # raw thermal counts are not scaled like the other bands'
+
+    def __post_init__(self) -> None:
+        if self.footprint is not None and not 0 < self.footprint < math.inf:
+            raise InputError(f"--footprint is the side of a thermal pixel in metres, above 0, not {self.footprint}.")
+
+
+@dataclass(frozen=True)
 class Preparation:
     mask: tuple[str, ...]
     cloud_buffer: float
@@ -34,6 +46,7 @@ class Preparation:
     mask_file: Mask | None
     dem: str | None
     uncalibrated: bool = False  # raw counts will do, where they cannot be reflectance
+    sharpening: Sharpening | None = None  # where the sharpened band is the aim, and not a feature
     elevation: tuple[ElevationFile, ...] = ()
 
     def near(self, scene: Scene) -> "Preparation":
@@ -52,6 +65,7 @@ class Preparation:
                 "digest": digest([s for h in hrefs if (s := file_stamp(h))]),
             }
 
+        unusual = {"uncalibrated": self.uncalibrated, "sharpening": self.sharpening and vars(self.sharpening)}
         return {
             "mask": list(self.mask),
             "cloud_buffer": self.cloud_buffer,
@@ -60,7 +74,7 @@ class Preparation:
             "mask_file": self.mask_file and named(self.mask_file.href, [self.mask_file.href]),
             "dem": self.dem and named(self.dem, [file.href for file in self.elevation]),
             "max_slope": self.dem and self.max_slope,
-        } | ({"uncalibrated": True} if self.uncalibrated else {})
+        } | {name: value for name, value in unusual.items() if value}
 
 
 def prepare(

@@ -41,6 +41,7 @@ class SceneReader:
     mapped: GeoBox  # the part of the output grid that the scene covers
     altitude: float | None = None  # of the ground, if Rayleigh scattering is to be removed
     uncalibrated: bool = False  # raw counts are accepted
+    thermal_as_is: bool = False  # even then, the thermal band keeps its units
     quick: bool = False  # pick pixels from overviews: good for a sample, not for a map
     keep: bool = False  # these pixels will be read again
     parallel: bool = False  # read local files side by side too, as other threads are waiting for them
@@ -122,7 +123,9 @@ class SceneReader:
         band = self.scene.bands[name]
         header, layer = self.raster(band).header, band.layer - 1
         scale, offset = band.scale, band.offset
-        if scale is None and (header.scales[layer] != 1 or (name == "lwir" and not self.is_raw)):
+        if scale is None and (
+            header.scales[layer] != 1 or (name == "lwir" and (self.thermal_as_is or not self.is_raw))
+        ):
             scale, offset = header.scales[layer], header.offsets[layer] if offset is None else offset
         if scale is None or (self.scene.radiometry == OFFSET_IN_DOUBT and name != "lwir"):
             decided = self._decision()

@@ -20,7 +20,7 @@ from fenmap.flags import Flag
 from fenmap.kernel import IMPORT_LOCK
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.masking import Masking
-from fenmap.preprocess.options import Preparation
+from fenmap.preprocess.options import Preparation, Sharpening
 from fenmap.preprocess.radiometry import check_reflectance
 from fenmap.preprocess.reader import SceneReader
 from fenmap.preprocess.terrain import SHADED, STEEP, Terrain
@@ -72,7 +72,7 @@ class View:
             "radiometry": reader.describe_coding(),
             "rayleigh": reader.altitude is not None and {"altitude": reader.altitude},
             "cloud_mask": self._masking.origin,
-        }
+        } | ({"sharpening": self.sharpening.sharpener.describe()} if self.preparation.sharpening else {})
 
     def sample(self, bands: Sequence[str], seed: int) -> np.ndarray:
         """Observed pixels from all over the area, as (band, pixel), taken on the scene's own grid."""
@@ -98,7 +98,7 @@ class View:
     def sharpening(self) -> "SceneSharpening":
         with IMPORT_LOCK:  # few runs need it, and it is slow to import
             from fenmap.preprocess.thermal.scene import SceneSharpening
-        return SceneSharpening(self._masking)
+        return SceneSharpening(self._masking, self.preparation.sharpening or Sharpening())
 
     @cached_property
     def _terrain(self) -> Terrain | None:
@@ -111,7 +111,8 @@ class View:
         if self.preparation.rayleigh and scene.level == "toa" and scene.sensor and scene.angles:
             altitude = self._terrain.altitude(self.placement.window) if self._terrain else 0.0
         mapped = self.grid[self.placement.window.slices]
-        return SceneReader(scene, self.run, mapped, altitude, self.preparation.uncalibrated)
+        as_is = bool(self.preparation.sharpening and self.preparation.sharpening.keeps_units)
+        return SceneReader(scene, self.run, mapped, altitude, self.preparation.uncalibrated, as_is)
 
     @cached_property
     def _masking(self) -> Masking:

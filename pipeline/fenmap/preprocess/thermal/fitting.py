@@ -23,16 +23,22 @@ _NEAR, _REGION = 3, 7  # cells a side: detail is a cell against the first, and t
 _FOLDS, _FOLD_SIDE, _UNITS = 3, 4, 16
 _CHOICES = 7  # numbers chosen with the answer in sight: four gains and the blur
 _LEAST_SIGMA = 0.3  # pixels: as good as no blur
+_SEEDS = 2**32
 _FITTING = threading.Lock()  # thread limits and warning filters belong to the whole process
 
 
-def sample_patches(read: Read, region: Window, seed: int) -> dict[Window, np.ndarray]:
-    """Squares from all over a region, until enough has been seen."""
+def patch_windows(region: Window, seed: int) -> list[Window]:
+    """Squares from all over a region."""
     tiles = list(region.tiles(_PATCH, _PATCH))
+    return [tiles[index] for index in np.random.default_rng(seed % _SEEDS).permutation(len(tiles))[:_MOST_PATCHES]]
+
+
+def sample_patches(read: Read, windows: Sequence[Window]) -> dict[Window, np.ndarray]:
+    """The first of them, until enough has been seen."""
     patches, pixels = {}, 0
-    for index in np.random.default_rng(seed).permutation(len(tiles))[:_MOST_PATCHES]:
-        if seen := int(is_seen(stack := read(tiles[index])).sum()):
-            patches[tiles[index]], pixels = stack, pixels + seen
+    for window in windows:
+        if seen := int(is_seen(stack := read(window)).sum()):
+            patches[window], pixels = stack, pixels + seen
         if pixels >= _ENOUGH_PIXELS:
             break
     return patches
@@ -123,12 +129,12 @@ def _train(parts: Sequence[_Patch], wanted: np.ndarray, folds: np.ndarray, seed:
 
     middle, spread = inputs.mean(axis=1), np.maximum(inputs.std(axis=1), 1e-6 * abs(inputs).max() + 1e-12)
     inputs, target = (inputs.T - middle) / spread, (target - target.mean()) / (target.std() or 1)
-    order = np.random.default_rng(seed).permutation(folds.size)
+    order = np.random.default_rng(seed % _SEEDS).permutation(folds.size)
     layers = []
     for fold in range(_FOLDS):
         chosen = order[folds[order] != fold][:_MOST_CELLS]
         model = MLPRegressor(
-            hidden_layer_sizes=_UNITS, solver="lbfgs", alpha=1, max_iter=60, random_state=(seed + fold) % 2**32
+            hidden_layer_sizes=_UNITS, solver="lbfgs", alpha=1, max_iter=60, random_state=(seed + fold) % _SEEDS
         )
         model.fit(inputs[chosen], target[chosen])
         layers.append((model.coefs_[0], model.intercepts_[0], model.coefs_[1], model.intercepts_[1]))

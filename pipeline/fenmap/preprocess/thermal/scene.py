@@ -14,9 +14,10 @@ from fenmap.cube.memory import FACTS
 from fenmap.cube.resample import nearest
 from fenmap.cube.window import Window
 from fenmap.preprocess.masking import Masking
+from fenmap.preprocess.options import Sharpening
 from fenmap.preprocess.reader import AVERAGE_FROM, coarseness
 from fenmap.preprocess.thermal.cells import Cells
-from fenmap.preprocess.thermal.fitting import fit, sample_patches
+from fenmap.preprocess.thermal.fitting import fit, patch_windows, sample_patches
 from fenmap.preprocess.thermal.footprint import SENSOR_METRES, Footprint, choose_footprint, footprint_of_grid
 from fenmap.preprocess.thermal.sharpener import Sharpener
 
@@ -27,8 +28,7 @@ _AVERAGED_AT_ONCE = 1024  # of the scene's pixels, a side
 @dataclass(frozen=True)
 class SceneSharpening:
     masking: Masking
-    stated: float | None = None  # the footprint in metres
-    seed: int = 0
+    options: Sharpening
 
     @cached_property
     def own(self) -> GeoBox:
@@ -38,7 +38,7 @@ class SceneSharpening:
     def sharpener(self) -> Sharpener:
         """Fitted once in each process."""
         reader = self.masking.reader
-        return FACTS.get((reader.run, reader.scene.id, "sharpener", self.stated, self.seed), self._fit)
+        return FACTS.get((reader.run, reader.scene.id, "sharpener", self.options), self._fit)
 
     def shows_on(self, grid: GeoBox) -> bool:
         """Pixels as large as the thermal band's own gain nothing."""
@@ -80,14 +80,14 @@ class SceneSharpening:
         return reader.raster(reader.scene.bands[band]).header.geobox
 
     def _fit(self) -> Sharpener:
-        reader, own = self.masking.reader, self.own
+        reader, own, stated, seed = self.masking.reader, self.own, self.options.footprint, self.options.seed
         reader.open(SHARP_SOURCES)
         region = window_of(reader.mapped, own).padded(_SURROUNDINGS) & Window.of(own.shape.yx)
-        patches = sample_patches(self._read, region, self.seed)
+        patches = sample_patches(self._read, patch_windows(region, seed))
         thermal, metres = self._grid_of("lwir"), pixel_metres(own)
         gridded = footprint_of_grid(~own.affine @ thermal.affine) if thermal.crs == own.crs else None
         sensor = SENSOR_METRES.get(reader.scene.sensor or "", 0) / metres
         if gridded is None and (times := coarseness(own, thermal)) >= AVERAGE_FROM:
             sensor = times  # its grid is turned against the others
-        footprint = choose_footprint(patches, self.stated and self.stated / metres, gridded, sensor)
-        return fit(patches, footprint, self.seed)
+        footprint = choose_footprint(patches, stated and stated / metres, gridded, sensor)
+        return fit(patches, footprint, seed)

@@ -14,6 +14,7 @@ from fenmap.preprocess.thermal.footprint import Footprint
 
 Read = Callable[[Window], np.ndarray]  # a window within the image -> its stack
 
+MOST_REACH = 2 * REACH + 5  # cells that a pixel can depend on: its own, the blur, the spread, and the filling of gaps
 _PIECE = 1024  # pixels a side, worked on at once
 
 
