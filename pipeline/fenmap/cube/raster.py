@@ -9,6 +9,7 @@ from odc.geo.geobox import GeoBox
 
 from fenmap.cube.access import Route, with_file
 from fenmap.cube.grid import coarser, window_of
+from fenmap.cube.inflate import inflate
 from fenmap.cube.memory import FACTS, PIXELS
 from fenmap.cube.window import Window
 from fenmap.errors import ReadError
@@ -106,6 +107,8 @@ class Raster:
         in_file = box.scaled(self.thinning, self.thinning) & Window.of(file.shape)
         if layers == (0,):  # the file's own mask
             out[0] = file.read_masks(1, out_shape=box.shape, window=in_file.ranges)
+            return out
+        if self.overview is None and self.thinning == 1 and inflate(file, layers, in_file, out):
             return out
         return file.read(layers, out=out, window=in_file.ranges)
 
