@@ -30,7 +30,7 @@ def load_model(source: Any) -> TrainedModel:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{source} is over {MOST_BYTES >> 30} GiB, which is the limit for a model.")
         return TrainedModel.from_bytes(path.read_bytes(), source)
-    if (content := Objects.at(source).read_bytes(MODEL_KEY)) is None:
+    if (content := Objects.at(source).read_bytes([MODEL_KEY])[0]) is None:
         raise InputError(f"There is no model at {source}. Make one with `fenmap train`.")
     return TrainedModel.from_bytes(content, source)
 

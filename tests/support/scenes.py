@@ -117,3 +117,8 @@ def served(item, folder, url):
 def lonlat_box(left, top, right, bottom):
     """--aoi text for metres east and south of the scenes' corner."""
     return ",".join(map(str, transform_bounds(32618, 4326, WEST + left, NORTH - bottom, WEST + right, NORTH - top)))
+
+
+def at(row, column):
+    """The x and y of a pixel's upper left corner."""
+    return WEST + 10 * column, NORTH - 10 * row

@@ -1,6 +1,6 @@
 """Maps of cubes that fenmap did not load, or that were edited since: fitted per time step."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +18,8 @@ from fenmap.classifiers.base import Mapper
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.sampling import lattice
 from fenmap.engine.plan import scene_seed
+from fenmap.engine.tiles import AS_GIVEN
 from fenmap.errors import InputError
-from fenmap.flags import Flag
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.radiometry import check_reflectance, is_reflectance
 
@@ -35,7 +35,11 @@ def variables_of(cube: xr.Dataset) -> dict[str, Hashable]:
 
 def gap_codings(names: Sequence[str], bands: Sequence[xr.DataArray]) -> list[Coding]:
     return [
-        Coding(nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")), zero_is_gap=name == "green")
+        replace(
+            Coding() if name in BANDS and name != "lwir" else AS_GIVEN,
+            nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")),
+            zero_is_gap=name == "green",
+        )
         for name, layer in zip(names, bands, strict=True)
     ]
 
@@ -115,28 +119,16 @@ def _scene_names(cube: xr.Dataset, steps: int) -> list[str]:
     return [""] * steps
 
 
-class _Values(Observation):
-    """Any numbers at all, where reflectance below -0.5 would be taken for a gap."""
-
-    def strips(self) -> Iterator[tuple[slice, np.ndarray]]:
-        pixels, flags = np.array(self.counts).reshape(len(self.counts), -1), self.flags.reshape(-1)
-        for values, coding in zip(pixels, self.codings, strict=True):
-            flags |= (~np.isfinite(values) | (values == coding.nodata)) * np.uint8(Flag.NO_DATA)
-        pixels[:, flags != 0] = 0
-        yield slice(None), pixels
-
-
-def observation_of(blocks: Sequence[np.ndarray], names: Sequence[str], codings: list[Coding]) -> Observation:
+def observation_of(blocks: Sequence[np.ndarray], codings: list[Coding]) -> Observation:
     counts = [np.require(block, np.float32, ["C", "W"]) for block in blocks]
-    kind = Observation if set(names) <= set(BANDS) - {"lwir"} else _Values
-    return kind(np.zeros(counts[0].shape, np.uint8), counts, codings)
+    return Observation(np.zeros(counts[0].shape, np.uint8), counts, codings)
 
 
 def _fit(
     *blocks: np.ndarray, mapper: Mapper, codings: list[Coding], seeds: list[int], level: str | None,
     block_id: tuple[int, ...],
 ) -> np.ndarray:  # fmt: skip
-    sample = observation_of([block[0] for block in blocks], mapper.bands, codings).observed(len(blocks))
+    sample = observation_of([block[0] for block in blocks], codings).observed(len(blocks))
     if mapper.learns:
         check_reflectance(sample, "The cube")
     elif sample.size:
@@ -146,5 +138,5 @@ def _fit(
 
 def _classify(fits: np.ndarray, *blocks: np.ndarray, codings: list[Coding]) -> np.ndarray:
     mapper = fits.item()
-    layers = mapper.map(observation_of([block[0] for block in blocks], mapper.bands, codings))
+    layers = mapper.map(observation_of([block[0] for block in blocks], codings))
     return np.array([layers[name][None] for name in mapper.layers])

@@ -43,7 +43,7 @@ class _TimeStep:
     def read(self, bands: Sequence[str], window: Window) -> tuple[Tile, set[str | None]]:
         layers = [self.layers[band] for band in bands]
         blocks = [layer.variable[self.index, *window.slices].values for layer in layers]
-        observation = observation_of(blocks, bands, gap_codings(bands, layers))
+        observation = observation_of(blocks, gap_codings(bands, layers))
         values = observation.reflectance(len(bands))
         seen = values[:, observation.flags == 0]
         tile = Tile(dict(zip(bands, values, strict=True)) | {"flags": observation.flags})

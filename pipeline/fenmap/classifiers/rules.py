@@ -3,7 +3,6 @@
 Pixels are float32, one feature a row, and labels count from 0.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
@@ -48,6 +47,10 @@ class Rule:
     def rejected(self, pixels: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
         """Which pixels are too unlike their class. None if the rule takes all."""
         return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Unpickled arrays may be read-only, which kernels refuse. Packing them again makes copies."""
+        return {name: value for name, value in vars(self).items() if name != "_packed"}
 
     @property
     def piece(self) -> int:
@@ -204,21 +207,25 @@ class Machines(Rule):
         _require(2 * self.margins.size(self.vectors.size(features)) == self.classes * (self.classes - 1))
         return self.classes
 
-    def _tally(self, pixels: np.ndarray, share: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _margins(self, pixels: np.ndarray) -> np.ndarray:
         kernel = self.vectors.scores(pixels)
-        shares = share(self.margins.scores(np.exp(np.maximum(kernel, -50, out=kernel), out=kernel)))
-        totals = np.zeros((self.classes, pixels.shape[1]), np.float32)
+        return self.margins.scores(np.exp(np.maximum(kernel, -50, out=kernel), out=kernel))  # no slow denormals
+
+    def _tally(self, shares: np.ndarray) -> np.ndarray:
+        totals = np.zeros((self.classes, shares.shape[1]), np.float32)
         for (first, second), won in zip(combinations(range(self.classes), 2), shares, strict=True):
             totals[first] += won
-            totals[second] += 1 - won
+            totals[second] += np.float32(1) - won
         return totals
 
     def scores(self, pixels: np.ndarray) -> np.ndarray:
-        return self._tally(pixels, lambda margins: (margins > 0).astype(np.float32))
+        return self._tally(self._margins(pixels) > 0)
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
         """Votes, softened within the margin. Not calibrated."""
-        votes = self._tally(pixels, lambda margins: (margins.clip(-1, 1) + 1) / 2)
+        margins = self._margins(pixels)
+        winners, votes = highest(self._tally(margins > 0)), self._tally((margins.clip(-1, 1) + 1) / 2)
+        votes[winners, np.arange(winners.size)] = votes.max(axis=0) + 1e-3  # the softening must not change who wins
         return _normalised(np.exp(4 * (votes - votes.max(axis=0))))
 
     @property
@@ -284,9 +291,8 @@ class Forest(_Ballot):
         _require(self.features.shape == self.thresholds.shape == self.children.shape == nodes.shape, self.roots[0] == 0)
         sizes = np.diff([*self.roots.tolist(), nodes.size])
         is_fork = (nodes < self.children) & (self.children < np.repeat(sizes.cumsum(), sizes) - 1)
-        _require(
-            sizes > 0, self.features < features, is_fork | ((self.children == nodes) & np.isposinf(self.thresholds))
-        )
+        _require(sizes > 0, self.features.astype(np.uint32) < features, self.children.dtype.kind == "u")
+        _require(is_fork | ((self.children == nodes) & np.isposinf(self.thresholds)))
         return self.shares.shape[1]
 
     @cached_property

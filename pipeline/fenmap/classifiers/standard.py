@@ -28,7 +28,7 @@ class _Wrapped(Classifier):
 
     def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
         if not labels.any():
-            raise ValueError("One class is not enough: there must be two or more.")
+            raise ValueError("There is only one class, and it needs two or more.")
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self.estimator_ = self._make().fit(X, labels)
         return compiled(self.estimator_)
@@ -45,6 +45,10 @@ class NaiveBayes(_Wrapped):
 class LDA(_Wrapped):
     def _make(self) -> Any:
         return LinearDiscriminantAnalysis()
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
+        # scikit-learn would magnify the rounding errors in a constant band until they decide.
+        return super()._fit(X * np.ptp(X, axis=0).astype(bool), labels)
 
 
 class MLP(_Wrapped):

@@ -15,6 +15,7 @@ from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.view import View
 from fenmap.store.schema import MAP_LAYERS
 
+AS_GIVEN = Coding(least=-np.inf)  # values that are already scaled, and may be far below 0
 _NO_DATA = np.uint8(Flag.NO_DATA)
 _PIECE, _MOST_STACKED = 1024, 1 << 26  # a composite is made in squares that halve until all their days fit
 
@@ -47,7 +48,7 @@ class Tile:
         return Tile({name: np.ascontiguousarray(layer[place]) for name, layer in self.layers.items()}, self.failures)
 
     def observation(self, bands: Sequence[str]) -> Observation:
-        return Observation(self.layers["flags"], [self.layers[band] for band in bands], [Coding()] * len(bands))
+        return Observation(self.layers["flags"], [self.layers[band] for band in bands], [AS_GIVEN] * len(bands))
 
     def whole(self, advice: str = "") -> "Tile":
         """For arrays, which have no flags: there a failed read would pass for a cloud."""

@@ -36,7 +36,10 @@ def pack(
         busiest = forks[children[forks].argsort()[:_CROWN]]
         crown[0], crown[1 : busiest.size] = root, busiest[1:]
     winners = shares.argmax(axis=1) if (shares[is_leaf].max(axis=1) == 1).all() else np.empty(0)
-    return Packed(crowns, features, thresholds, children, shares, winners.astype(np.uint8))
+    return Packed(
+        crowns, features.astype(np.uint32), thresholds.astype(np.float32), children.astype(np.uint32),
+        shares.astype(np.float32, order="C"), winners.astype(np.uint8),
+    )  # fmt: skip
 
 
 def votes(pixels: np.ndarray, forest: Packed, until_decided: bool) -> np.ndarray:

@@ -65,10 +65,13 @@ class Objects:
 
     def read_many(self, keys: Iterable[str]) -> list[Any]:
         """JSON values; None where there is no object."""
-        if self.path and not self.path.is_dir():
+        return [None if content is None else json.loads(content) for content in self.read_bytes(keys)]
+
+    def read_bytes(self, keys: Iterable[str]) -> list[bytes | None]:
+        if self.path and not self.path.is_dir():  # which Zarr would create
             return [None for _ in keys]
         buffers = _together(self.store.get(key, default_buffer_prototype()) for key in keys)
-        return [None if buffer is None else json.loads(buffer.to_bytes()) for buffer in buffers]
+        return [None if buffer is None else buffer.to_bytes() for buffer in buffers]
 
     def write(self, key: str, value: Any, only_if_new: bool = False) -> None:
         put = self.store.set_if_not_exists if only_if_new else self.store.set
@@ -76,10 +79,6 @@ class Objects:
 
     def write_many(self, values: Mapping[str, Any]) -> None:
         _together(self.store.set(key, _buffer(value)) for key, value in values.items())
-
-    def read_bytes(self, key: str) -> bytes | None:
-        buffer = sync(self.store.get(key, default_buffer_prototype()))
-        return None if buffer is None else buffer.to_bytes()
 
     def remove_drafts(self) -> None:
         """Those of a killed process. Object storage has none."""
