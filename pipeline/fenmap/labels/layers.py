@@ -45,6 +45,10 @@ class Layer(ABC):
     def read(self, window: Window) -> np.ndarray:
         """Its own pixels, of any type."""
 
+    @property
+    def blanks(self) -> set[float | None]:
+        return {BLANK, self.nodata}
+
     def codes(self, grid: GeoBox, window: Window) -> np.ndarray:
         """The value under each pixel's centre, or the commonest in it. The nodata value may stay as it is."""
         if self.fineness(grid) == 1:
@@ -98,11 +102,12 @@ class Layer(ABC):
 
     def _nearest(self, grid: GeoBox, window: Window, by: int) -> np.ndarray:
         fine = GeoBox((grid.height * by, grid.width * by), grid.affine @ Affine.scale(1 / by), grid.crs)
-        placed = nearest(lambda part, _: self._coded(self.read(part))[None], self.placed(grid), fine, window)
+        placed = nearest(lambda part, _: self.coded(self.read(part))[None], self.placed(grid), fine, window)
         codes = placed.values[0]
         return codes if placed.outside is None else np.where(placed.outside, np.uint16(BLANK), codes)
 
-    def _coded(self, values: np.ndarray) -> np.ndarray:
+    def coded(self, values: np.ndarray) -> np.ndarray:
+        """As uint8 or uint16."""
         if values.dtype.name in ("bool", "uint8", "uint16"):
             return np.require(values.view(np.uint8) if values.dtype == bool else values, requirements=["C", "W"])
         codes = np.empty(values.shape, np.uint16)
@@ -171,14 +176,14 @@ class FileLayer(Layer):
             return np.where(file.read_masks(self.band, window=window.ranges), values, np.float32(np.nan))
 
 
-def open_layer(href: str, field: str | None = None, crs: CRS | None = None) -> FileLayer:
-    """`field` is a band's description or number. `crs` is for a file that has none."""
+def open_layer(href: str, field: str | None = None, crs: CRS | None = None, option: str = "--field") -> FileLayer:
+    """`field` is a band's description or number, given as `option`. `crs` is for a file that has none."""
     origin, route = redact(href), route_to(href, (), False, False)
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such a file is matched by its size
 
     def describe(path: str) -> FileLayer:
         with rasterio.open(path) as file:
-            band = _band(file, field, origin)
+            band = _band(file, field, origin, option)
             geobox = GeoBox(file.shape, file.transform, file.crs or crs)
             has_mask = MaskFlags.per_dataset in file.mask_flag_enums[band - 1]
             about = categories(file, band), file.nodatavals[band - 1], file.block_shapes[band - 1]
@@ -190,10 +195,12 @@ def open_layer(href: str, field: str | None = None, crs: CRS | None = None) -> F
         raise InputError(str(error)) from None
 
 
-def _band(file: Any, field: str | None, origin: str) -> int:
+def _band(file: Any, field: str | None, origin: str, option: str) -> int:
     bands = [band for band in file.indexes if file.colorinterp[band - 1] != ColorInterp.alpha]
     if len(bands) == 1:
         return bands[0]
     if str(field) in map(str, bands):
         return int(str(field))
-    return choose_field({band: file.descriptions[band - 1] or str(band) for band in bands}, field, origin)
+    return choose_field(
+        {band: file.descriptions[band - 1] or str(band) for band in bands}, field, origin, option=option
+    )

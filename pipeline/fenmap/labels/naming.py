@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fenmap.errors import InputError, unknown
 
 MOST_CLASSES = 254
+UNCLASSIFIED = "unclassified"
 
 _CLASS = "(class(es|ification)?|label|landcover|landuse|lulc|lc|cover|category|(ground)?truth|ref(erence)?|actual)"
 # The likeliest titles of a class column first. They are matched without case, spaces or punctuation.
@@ -67,7 +68,11 @@ def is_identifier(title: object) -> bool:
 
 
 def choose_field(
-    titles: Mapping[int, str], field: str | None, origin: str, agree: Callable[[int, int], bool] = int.__eq__
+    titles: Mapping[int, str],
+    field: str | None,
+    origin: str,
+    agree: Callable[[int, int], bool] = int.__eq__,
+    option: str = "--field",
 ) -> int:
     """The column or band that holds the classes. Of several that `agree`, the first will do."""
     if field is not None:
@@ -87,4 +92,4 @@ def choose_field(
         return others[0]
     if not (candidates := [titles[key] for key in likely or titles if titles[key]]):
         raise InputError(f"{origin} has no column of classes. Add one called class.")
-    raise InputError(f"Say where {origin} has its classes, with --field. Choose from: {', '.join(candidates[:50])}.")
+    raise InputError(f"Say where {origin} has its classes, with {option}. Choose from: {', '.join(candidates[:50])}.")

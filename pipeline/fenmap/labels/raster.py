@@ -1,6 +1,6 @@
 """Labels from a raster of classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,28 +11,35 @@ from fenmap.cube.window import Window
 from fenmap.errors import InputError
 from fenmap.labels.base import Labelled, Labels
 from fenmap.labels.layers import BLANK, Layer, vote
-from fenmap.labels.naming import class_key, indices, sorted_names
+from fenmap.labels.naming import UNCLASSIFIED, class_key, indices, sorted_names
 
 MOST_PIXELS = 20_000_000_000
 DENSITIES = {"sparse": 0.0, "medium": 0.6, "dense": 0.85}  # the least cover of the dominant type
 _LEAST_LABELLED = 0.9  # of a pixel, for its density to be known
-_NO_CLASS = ("nodata", "unlabelled", "unlabeled", "unclassified", "unobserved", "ignore")
+_UNOBSERVED = ("nodata", "unobserved")
+_UNLABELLED = ("unlabelled", "unlabeled", UNCLASSIFIED, "ignore")
 _TILE = 2048
 
 
+def map_classes(layer: Layer, codes: Iterable[int]) -> dict[int, str]:
+    """The names of the classes among its legend and these codes. 255 is a class only in a mask of 0 and 255."""
+    names = {code: layer.legend.get(code, str(code)) for code in sorted({*codes, *layer.legend} - layer.blanks)}
+    names |= {code: UNCLASSIFIED for code, name in names.items() if class_key(name) == UNCLASSIFIED}
+    if names.get(255) == "255" and layer.nodata is None and names.keys() - {0, 255}:
+        del names[255]
+    return {code: name for code, name in names.items() if class_key(name) not in _UNOBSERVED}
+
+
 def classes_of(layer: Layer, counts: Mapping[int, int]) -> tuple[dict[int, str], tuple[str, ...]]:
-    """The name of each code that is a class, and what had to be assumed. `counts` holds the pixels of each code."""
-    names = {code: layer.legend.get(code, str(code)) for code in counts if code not in (BLANK, layer.nodata)}
-    names = {code: name for code, name in names.items() if class_key(name) not in _NO_CLASS}
-    unnamed = names.keys() - layer.legend.keys()
-    if 255 in unnamed and layer.nodata is None and names.keys() - {0, 255}:
-        fill = 255
-    elif 0 in unnamed and (layer.legend or len(names) > 2) and 2 * counts[0] > sum(counts.values()):
-        fill = 0
-    else:
-        return names, ()
-    del names[fill]
-    return names, (f"{fill} in {layer.origin} is taken as no class. If it is one, give the file a legend.",)
+    """The names of the codes that are labels, and what had to be assumed. `counts` holds the pixels of each code."""
+    names = map_classes(layer, counts).items()
+    labels = {code: name for code, name in names if code in counts and class_key(name) not in _UNLABELLED}
+    if labels.get(0) == "0" and (layer.legend or len(labels) > 2) and 2 * counts[0] > sum(counts.values()):
+        del labels[0]
+        return labels, (
+            f"0 fills most of {layer.origin}, so it is taken as unlabelled. To keep it, name it in the file.",
+        )
+    return labels, ()
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,11 @@ class Shapes(Labels):
             self._by_grid[grid] = Placed(self.origin, self.names, runs, *arrays)
         return self._by_grid[grid]
 
+    def off(self, grid: GeoBox) -> int:
+        """How many of the labelled rows have no pixel there."""
+        placed = self.placed(grid)
+        return int(self._usable.sum()) - np.unique(placed.groups[placed.runs.owner]).size
+
     def _possible_crs(self, grid: GeoBox) -> list[Any]:
         if self.crs is not None and self.crs is not PIXELS and grid.crs is None:
             raise InputError(f"The map has no CRS, so {self.origin} cannot be placed. Give it one, or label by row.")

@@ -1,0 +1,188 @@
+"""Deciding which of the reference's classes is which of the map's."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fenmap.errors import InputError, unknown
+from fenmap.labels.naming import UNCLASSIFIED, class_key, is_number, spelling
+
+Names = Mapping[int, str]  # by code
+Pairs = Mapping[tuple[int, int], int]  # pixels by reference code and map code
+
+_WATER = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|flood(ed)?|wet|yes|true)s?\b"
+_NOT_WATER = (
+    r"\b(non?|not|never) ?(water|wet|flood)|melon|shed|hyacinth|logged|(river|lake|sea) (bank|bed|shore|ice)|wet \w"
+)
+_LAND = r"\b(land|dry|no|false)\b|\b(non?|not) ?water"
+_UNKNOWN = r"(clouds?|cloudy|unknown|unsure|no ?data)"
+_BETTER = 0.2  # of overall accuracy: by this much, another pairing shows that the numbers mean something else
+
+
+@dataclass
+class Matching:
+    """Each side's codes under shared names. A code that is absent is left out."""
+
+    reference: dict[int, str]
+    map: dict[int, str]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def classes(self) -> list[str]:
+        names = list(dict.fromkeys([*self.map.values(), *self.reference.values()]))
+        return sorted(names, key=float) if all(map(is_number, names)) else sorted(names, key=UNCLASSIFIED.__eq__)
+
+    @property
+    def unmatched(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.reference.values()) if name not in self.map.values()]
+
+    @property
+    def water(self) -> list[str]:
+        """The classes that are water."""
+        return [name for name in self.classes if _is_water(name) or (_mask(self.map) and name in ("1", "255"))]
+
+
+def read_match(match: Any) -> dict[str, str]:
+    """From "lake=water,cloud=" or a mapping."""
+    pairs = [pair.split("=") for pair in match.split(",")] if isinstance(match, str) else list((match or {}).items())
+    if any(len(pair) != 2 for pair in pairs):
+        raise InputError(f"--match takes pairs of REFERENCE=MAP, such as 'lake=water,4=water', not '{match}'.")
+    return {spelling(theirs): "" if ours is None else spelling(ours) for theirs, ours in pairs}
+
+
+def match_classes(
+    reference: Names, mapped: Names, synonyms: Sequence[Sequence[str]], given: Mapping[str, str], pairs: Pairs
+) -> Matching:
+    """`given` comes first. Then water against the rest, if one side is a water map; then names; then numbers."""
+    if _mask(mapped) and any(map(_is_water, [*reference.values(), *given.values()])):
+        mapped = {0: "land", max(*mapped, 1): "water"}
+    chosen = _chosen(reference, mapped, given)
+    rest = {code: name for code, name in reference.items() if code not in chosen}
+    if set(mapped.values()) == {"land", "water"}:
+        matching = _as_water(rest, mapped, chosen)
+    elif not given and (found := _against_mask(reference, mapped)):
+        return found
+    else:
+        matching = _by_name(rest, mapped, synonyms, bool(chosen), pairs)
+    matching.reference |= {code: matching.map[to] for code, to in chosen.items() if to is not None}
+    if matching.unmatched:
+        matching.notes.append(f"Not on the map, so counted as errors: {', '.join(matching.unmatched)}. See --match.")
+    return matching
+
+
+def _chosen(reference: Names, mapped: Names, given: Mapping[str, str]) -> dict[int, int | None]:
+    """From reference code to map code, or to None for a class to leave out."""
+    ours = {str(code): code for code in mapped} | {class_key(name): code for code, name in mapped.items()}
+    chosen: dict[int, int | None] = {}
+    for theirs, target in sorted(given.items(), key=lambda pair: pair[0] == "*"):
+        codes = [code for code, name in reference.items() if class_key(name) == class_key(theirs)]
+        if theirs == "*":
+            codes = [code for code, name in reference.items() if code not in chosen and _find(name, mapped) is None]
+        elif not codes:
+            raise unknown("reference class", theirs, reference.values())
+        if target and class_key(target) not in ours:
+            raise unknown("map class", target, mapped.values())
+        chosen |= dict.fromkeys(codes, ours.get(class_key(target)))
+    return chosen
+
+
+def _as_water(reference: Names, mapped: Names, chosen: Mapping[int, int | None]) -> Matching:
+    """Against a water map, every other class is land."""
+    if not chosen and (mask := _mask(reference)):
+        return Matching(mask, dict(mapped))
+    known = {code: name for code, name in reference.items() if not re.fullmatch(_UNKNOWN, _words(name))}
+    folded = {code: "water" if _is_water(name) else "land" for code, name in known.items()}
+    if not (chosen or "water" in folded.values() or all(re.search(_LAND, _words(name)) for name in known.values())):
+        raise InputError(
+            f"Which of the reference's classes is water? It has: {', '.join(reference.values())}. "
+            "Say so with --match 'CLASS=water', or with --match '*=land' if none is."
+        )
+    return Matching(folded, dict(mapped), _folding(reference, folded))
+
+
+def _against_mask(reference: Names, mapped: Names) -> Matching | None:
+    """A reference of only water and land, for a map that calls them something else."""
+    sides = _mask(reference) or {code: class_key(name) for code, name in reference.items()}
+    if set(sides.values()) != {"land", "water"}:
+        return None
+    if (ours := _mask(mapped)) and _is_numeric(reference):
+        names = {side: mapped[code] for code, side in ours.items()}
+        return Matching({code: names.get(side, reference[code]) for code, side in sides.items()}, dict(mapped))
+    if not any(map(_is_water, mapped.values())) or _find("land", mapped) is not None:
+        return None
+    ours = {code: name if name == UNCLASSIFIED else ("land", "water")[_is_water(name)] for code, name in mapped.items()}
+    return Matching(sides, ours, _folding(mapped, ours))
+
+
+def _folding(names: Names, folded: Names) -> list[str]:
+    notes = []
+    for side, heading in (("water", "Taken as water"), ("land", "Taken as land"), (None, "Left out")):
+        if members := [name for code, name in names.items() if folded.get(code) == side and class_key(name) != side]:
+            notes.append(f"{heading}: {', '.join(members)}.")
+    return notes
+
+
+def _by_name(
+    reference: Names, mapped: Names, synonyms: Sequence[Sequence[str]], is_begun: bool, pairs: Pairs
+) -> Matching:
+    spellings = [reference, *({code: names[code] for code in reference} for names in synonyms)]
+    trials = ({code: _find(name, mapped) for code, name in names.items()} for names in spellings)
+    links = max(({code: to for code, to in trial.items() if to is not None} for trial in trials), key=len)
+    notes = []
+    if not links and not is_begun and _is_numeric(reference):
+        links = {code: int(name) for code, name in reference.items() if name.isdecimal() and int(name) in mapped}
+        _check_numbering(links, reference, mapped, pairs)
+        notes.append(f"Matched by number: {', '.join(f'{code}={mapped[code]}' for code in links.values())}.")
+    if not links and not is_begun:
+        raise InputError(
+            f"No class of the reference ({', '.join(reference.values())}) is one of the map's "
+            f"({', '.join(mapped.values())}). Choose another --field, or pair them with --match 'REFERENCE=MAP,...'."
+        )
+    # A name says more than a number.
+    ours = dict(mapped) | {to: reference[code] for code, to in links.items() if is_number(mapped[to])}
+    return Matching(
+        {code: ours[links[code]] if code in links else name for code, name in reference.items()}, ours, notes
+    )
+
+
+def _check_numbering(links: Mapping[int, int], reference: Names, mapped: Names, pairs: Pairs) -> None:
+    """A model numbers its classes alphabetically, which a raster of the same classes may not."""
+    from scipy.optimize import linear_sum_assignment
+
+    counts = np.array([[pairs.get((theirs, ours), 0) for ours in mapped] for theirs in reference])
+    rows, columns = linear_sum_assignment(counts, maximize=True)
+    if (
+        links
+        and counts[rows, columns].sum() - sum(pairs.get(link, 0) for link in links.items()) > _BETTER * counts.sum()
+    ):
+        theirs, ours = list(reference.values()), list(mapped.values())
+        likely = ",".join(f"{theirs[row]}={ours[column]}" for row, column in zip(rows, columns, strict=True))
+        raise InputError(
+            "The reference seems to number its classes differently from the map. Say what its numbers mean "
+            f"with --match. This fits best, but check it: '{likely}'."
+        )
+
+
+def _find(name: str, names: Names) -> int | None:
+    return next((code for code, other in names.items() if class_key(other) == class_key(name)), None)
+
+
+def _is_numeric(names: Names) -> bool:
+    return all(map(is_number, names.values()))
+
+
+def _mask(names: Names) -> dict[int, str]:
+    """Land and water, if there is only 0 and either 1 or 255."""
+    is_mask = any(set(names.values()) <= {"0", high} for high in ("1", "255"))
+    return {code: "land" if name == "0" else "water" for code, name in names.items()} if is_mask else {}
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+
+
+def _is_water(name: str) -> bool:
+    return bool(re.search(_WATER, _words(name))) and not re.search(_NOT_WATER, _words(name))

@@ -1,0 +1,192 @@
+"""Any map of classes as one layer: a store, a raster file or a DataArray."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from odc.geo.geobox import GeoBox
+
+from fenmap.accuracy.counting import count_pairs
+from fenmap.cube.ground import pixel_areas, pixel_metres
+from fenmap.cube.window import Window
+from fenmap.engine.workers import Workers
+from fenmap.errors import InputError, redact, unknown
+from fenmap.flags import UNOBSERVED
+from fenmap.labels.layers import Layer, open_layer
+from fenmap.legend import legend_of
+from fenmap.period import Period
+
+TILE = 2048
+_MAPS = ("landcover", "water")  # the layer to take, unless told
+_MOST_IN_MEMORY = 2_000_000_000  # pixels
+_ROWS = 64  # pixel area is taken as constant over this many rows of a tile
+
+
+@dataclass(frozen=True)
+class Stack(Layer):
+    """A Zarr or NumPy array on (y, x), or on (time, y, x) with `steps` chosen."""
+
+    array: Any
+    steps: Sequence[int] | None
+    days: Sequence[str]
+    objects: Any = None  # of a store that fenmap made
+    complete: bool = True
+
+    def read(self, window: Window) -> np.ndarray:
+        """Over several dates, each pixel's commonest class. The later one wins a tie."""
+        if self.objects:
+            from fenmap.store.base import check_visible
+
+            check_visible(self.objects)
+        if self.steps is None or len(self.steps) == 1:
+            return np.asarray(self.array[*(self.steps or ()), *window.slices])
+        winners = np.full(window.shape, np.nan if self.nodata is None else self.nodata, np.float32)
+        most, votes = np.zeros(window.shape, np.uint16), dict[int, Any]()
+        for step in self.steps:
+            codes = self.coded(np.asarray(self.array[step, *window.slices]))
+            for code in {code for code, _ in count_pairs(codes, codes)} - self.blanks:
+                here = codes == code
+                votes[code] = votes.get(code, np.uint16(0)) + here
+                np.copyto(winners, code, where=here & (votes[code] >= most))
+                np.maximum(most, votes[code], out=most)
+        return winners
+
+
+def is_stack(source: Any) -> bool:
+    """Whether it is an xarray object or a Zarr store."""
+    if not isinstance(source, str | PathLike):
+        return hasattr(source, "dims")
+    roots = (Path(source).expanduser() / name for name in ("zarr.json", ".zgroup"))
+    return str(source).rstrip("/").endswith(".zarr") or any(root.is_file() for root in roots)
+
+
+def open_map(source: Any, layer: str | None, period: Period) -> Layer:
+    if hasattr(source, "dims"):
+        return _from_xarray(source, layer, period, "the array")
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"A map is a store, a GeoTIFF or a DataArray, not {type(source).__name__}.")
+    if "://" not in str(source) and not Path(source).expanduser().exists():
+        raise InputError(f"The map '{source}' does not exist.")
+    return _from_store(source, layer, period) if is_stack(source) else open_layer(str(source), layer, option="--layer")
+
+
+def _from_store(location: str | PathLike, layer: str | None, period: Period) -> Stack:
+    import zarr
+
+    from fenmap.store import schema, timeline
+    from fenmap.store.base import root_attributes
+    from fenmap.store.objects import Objects
+
+    objects, origin = Objects.at(location), redact(str(location))
+    if "fenmap_store" not in (root := root_attributes(objects)):
+        import xarray as xr
+
+        if not {"zarr.json", ".zgroup"} & set(objects.names()):
+            raise InputError(f"{origin} is not a Zarr store. Check the path.")
+        options: Any = {"consolidated": False, "mask_and_scale": False, "decode_coords": "all"}
+        return _from_xarray(xr.open_zarr(objects.store, **options), layer, period, origin)
+    if "layers" not in root or root.get("dates") == {} or timeline.is_moving(objects):
+        raise InputError(f"{origin} is unfinished. Run the command that made it again first.")
+    array: Any = zarr.open_array(objects.store, path=_layer_name(root["layers"], layer, origin), mode="r")
+    days = list(root.get("dates", ()))
+    if not (legend := legend_of(array.attrs)) or (array.ndim == 3 and not days):
+        raise InputError(f"'{array.basename}' in {origin} is not one map of classes. Choose another --layer.")
+    steps = _steps(days, period, origin) if array.ndim == 3 else None
+    days = [days[step] for step in steps or ()]
+    complete = all(root["dates"][day]["complete"] for day in days) if days else root["complete"]
+    about = {one.value: one.name for one in legend}, array.attrs.get("nodata"), array.chunks[-2:]
+    return Stack(origin, schema.read_grid(root["grid"]), *about, array, steps, days, objects, complete)
+
+
+def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) -> Stack:
+    import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
+
+    from fenmap.arrays.foreign import ordered_dims
+
+    if hasattr(source, "data_vars"):
+        source = source[_layer_name([name for name, one in source.items() if one.ndim > 1], layer, origin)]
+    array, days = source.transpose(*ordered_dims(source)), []
+    if array.ndim == 3 and (times := array[array.dims[0]].values).dtype.kind == "M":
+        order = np.argsort(times, kind="stable")
+        chosen = order[_steps([str(day) for day in times[order].astype("datetime64[D]")], period, origin)]
+        array, days = array[chosen], [str(day) for day in times[chosen].astype("datetime64[D]")]
+    elif array.ndim == 3 and len(array) > 1:
+        raise InputError(f"{origin} has {len(array)} maps along '{array.dims[0]}', which holds no dates. Select one.")
+    if array.chunks and array.size > _MOST_IN_MEMORY:
+        raise InputError(
+            f"{origin} has over {_MOST_IN_MEMORY:,} pixels. Save it with fenmap.write, and give the store."
+        )
+    grid = array.odc.geobox or GeoBox(array.shape[-2:], Affine.identity(), None)
+    legend = {one.value: one.name for one in legend_of(array.attrs)}
+    nodata = array.attrs.get("nodata", array.attrs.get("_FillValue", UNOBSERVED if legend or days[1:] else None))
+    steps = range(len(array)) if array.ndim == 3 else None
+    return Stack(origin, grid, legend, nodata, (1, 1), array.values, steps, days)
+
+
+def _layer_name(names: Sequence[str], layer: str | None, origin: str) -> str:
+    if layer is not None and layer not in names:
+        raise unknown("layer", layer, names)
+    if not (name := layer or next((one for one in _MAPS if one in names), names[0] if len(names) == 1 else None)):
+        raise InputError(f"Say which layer of {origin} is the map, with --layer. Choose from: {', '.join(names)}.")
+    return name
+
+
+def _steps(days: Sequence[str], period: Period, origin: str) -> list[int]:
+    steps = [step for step, day in enumerate(days) if str(period.first) <= day <= str(period.last)]
+    if len(days) > 0 and not steps:
+        raise InputError(f"{origin} has no map on those dates. It has {days[0]} to {days[-1]}.")
+    return steps
+
+
+def notes_on(layer: Layer) -> Iterator[str]:
+    if isinstance(layer, Stack) and len(days := layer.days) > 1:
+        yield (
+            f"Each pixel of {layer.origin} is its commonest class over {len(days):,} dates, "
+            f"{days[0]} to {days[-1]}. --dates picks fewer."
+        )
+    if not is_complete(layer):
+        yield f"{layer.origin} has gaps, which count as unobserved. Run the command that made it again."
+
+
+def is_complete(layer: Layer) -> bool:
+    return not isinstance(layer, Stack) or layer.complete
+
+
+def is_in_memory(*layers: Any) -> bool:
+    """Such an array is not worth sending to a cluster."""
+    return any(isinstance(layer, Stack) and not layer.objects for layer in layers)
+
+
+def pixel_km2(grid: GeoBox, tile: Window) -> float:
+    """In the middle of a tile. UTM's own measure is kept, as published estimates use it."""
+    if grid.crs is None:
+        raise InputError("The map has no CRS, so its pixels have no area. Give it its CRS.")
+    if grid.crs.proj.utm_zone:
+        return pixel_metres(grid) ** 2 / 1e6
+    return float(pixel_areas(grid, np.array(tile.left + tile.right) / 2, np.array(tile.top + tile.bottom) / 2)) / 1e6
+
+
+def census(layer: Layer, workers: Workers) -> tuple[dict[Window, Counter[int]], Counter[int]]:
+    """The pixels of each code in each tile, and each code's km2. The tiles do not depend on how the map is stored."""
+    tiles = list(Window.of(layer.geobox.shape.yx).tiles(TILE, TILE))
+    pixels, km2 = {}, Counter[int]()
+    for tile, (counts, areas) in zip(tiles, workers.map(partial(_census, layer, tile) for tile in tiles), strict=True):
+        pixels[tile] = counts
+        km2.update(areas)
+    return pixels, km2
+
+
+def _census(layer: Layer, tile: Window) -> tuple[Counter[int], Counter[int]]:
+    codes, pixels, km2 = layer.codes(layer.geobox, tile), Counter[int](), Counter[int]()
+    for strip in tile.tiles(_ROWS, TILE):
+        part, area = codes[strip.within(tile)], pixel_km2(layer.geobox, strip)
+        for (code, _), number in count_pairs(part, part).items():
+            pixels[code] += number
+            km2[code] += number * area  # type: ignore[assignment]
+    return pixels, km2
