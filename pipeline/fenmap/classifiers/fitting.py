@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from threadpoolctl import threadpool_limits
 
 from fenmap.classifiers import make_classifier, method_name
 from fenmap.classifiers.compiling import compiled
 from fenmap.classifiers.estimator import Classifier, Clusterer, Compiled
 from fenmap.classifiers.rules import Rule
+from fenmap.classifiers.serial import one_thread
 from fenmap.classifiers.statistical import LONE_TAIL, distance_at, moments
 from fenmap.errors import InputError, unknown
 
@@ -42,7 +42,7 @@ class Method:
         Clusters are found in `area`, or failing that among the labelled pixels, and named after the labels if any.
         """
         try:
-            with threadpool_limits(1):  # threads would add up in no fixed order
+            with one_thread():  # threads would add up in no fixed order
                 if self.is_supervised:
                     assert classes is not None
                     return self._taught(features.T, classes)
