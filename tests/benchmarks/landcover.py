@@ -7,6 +7,7 @@ import time
 import numpy as np
 import rasterio
 import spectral
+from sklearn.cluster import KMeans
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from threadpoolctl import threadpool_limits
@@ -52,6 +53,7 @@ def scikit_learns(method, ours, X, y):
         "mindist": NearestCentroid(),
         "maxlike": QuadraticDiscriminantAnalysis(priors=np.full(CLASSES, 1 / CLASSES), tol=0),
         "knn": KNeighborsClassifier(9),
+        "kmeans": KMeans(8, random_state=0),
     }
     return others[method].fit(X, y) if method in others else getattr(ours, "estimator_", None)
 
@@ -62,9 +64,8 @@ def classifiers():
     print(f"\nMegapixels a second on one core, {X.shape[1]} features, {CLASSES} classes, {SAMPLES:,} samples")
     print(f"  {'':<15}{'fit, s':>7}{'in a map':>10}{'predict':>9}{'scikit-learn':>14}")
     for method in fenmap.classifiers.CLASSIFIERS:
-        ours = fenmap.make_classifier(method, **({"scale": False} if method in ("lvq", "knn") else {})).fit(X, y)
-        started = time.thread_time()
-        fitting, rule = ours.fit(X, y) and time.thread_time() - started, ours.rule_
+        ours = fenmap.make_classifier(method, **({"scale": False} if method in ("lvq", "knn") else {}))
+        fitting, rule = seconds(ours.fit, X, y), ours.rule_
         rows = table[:: 40 if rule.is_costly else 1].copy()
         pieces = [rows[start : start + rule.piece].T.copy() for start in range(0, len(rows), rule.piece)]
         times = [seconds(lambda: [rule.labels(piece) for piece in pieces]), seconds(ours.predict, rows)]  # noqa: B023
@@ -76,9 +77,8 @@ def classifiers():
     spectral.settings.show_progress = False
     training = spectral.create_training_classes(X[None], y[None] + 1)
     for peer in (spectral.GaussianClassifier, spectral.MahalanobisDistanceClassifier):
-        print(
-            f"  Spectral Python's {peer.__name__}: {len(table) / seconds(peer(training).classify_image, table[None]) / 1e6:.1f}"
-        )
+        speed = len(table) / seconds(peer(training).classify_image, table[None]) / 1e6
+        print(f"  Spectral Python's {peer.__name__}: {speed:.1f}")
     print(f"  The paper's LVQ trains in {seconds(LVQ(**LVQ.paper).fit, X, y % 2):.2f} s")
 
 
@@ -120,7 +120,8 @@ def landcover():
     compare(
         f"Training on {SAMPLES:,} points", **{method: train(method) for method in ("lvq", "maxlike", "random-forest")}
     )
-    call = f"fenmap.write(fenmap.classify(fenmap.load({str(scene)!r}), model={str(OUT.with_name('lvq'))!r}), {str(OUT)!r}, overwrite=True)"
+    lazy = f"fenmap.classify(fenmap.load({str(scene)!r}), model={str(OUT.with_name('lvq'))!r})"
+    call = f"fenmap.write({lazy}, {str(OUT)!r}, overwrite=True)"
     compare(
         "Land cover of a Landsat scene",
         decode=[*YARDSTICK, "decode", *files, *scene.rglob("*QA_PIXEL*")],

@@ -26,7 +26,7 @@ class Compiled(BaseEstimator):
 
     def _in_pieces(self, X: Any, apply: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=(np.float64, np.float32), order="C", ensure_all_finite=False)
+        X = validate_data(self, X, reset=False, dtype=(np.float64, np.float32), ensure_all_finite=False)
         results = []
         for start in range(0, len(X), self.rule_.piece):
             table = X[start : start + self.rule_.piece]

@@ -7,7 +7,7 @@ from fenmap.kernel import kernel
 _RUN = 512  # pixels that stay in the L1 cache
 
 
-@kernel(*(f"b1(Array({kind}, 2, 'C', readonly=True), f4[:, ::1])" for kind in ("f4", "f8")))
+@kernel(*(f"b1(Array({kind}, 2, 'A', readonly=True), f4[:, ::1])" for kind in ("f4", "f8")))
 def transpose(table: np.ndarray, pixels: np.ndarray) -> bool:
     """Copy (pixel, feature) to (feature, pixel). False if a value is not finite."""
     wrong = 0
