@@ -24,7 +24,8 @@ def landsat_thermal(folder):
         counts = 20_000 + ndimage.gaussian_filter(file.read(1), 2) // 2
     cog = inputs.earth_search_cog("green") | {"blocksize": 256}
     scenes.write_raster(swir.with_name(swir.name.replace("_B7", "_B10")), counts, 30, **cog)
-    keys = {"RADIANCE_MULT": 3.342e-4, "RADIANCE_ADD": 0.1, "K1_CONSTANT": 774.8853, "K2_CONSTANT": 1321.0789}
+    keys = {"RADIANCE_MINIMUM": 0.1, "RADIANCE_MAXIMUM": 22, "QUANTIZE_CAL_MIN": 1, "QUANTIZE_CAL_MAX": 65535}
+    keys |= {"K1_CONSTANT": 774.8853, "K2_CONSTANT": 1321.0789}
     mtl.write_text(mtl.read_text() + "".join(f"  {key}_BAND_10 = {value}\n" for key, value in keys.items()))
 
 

@@ -82,7 +82,7 @@ def _on_pixels_of(fine: xr.DataArray, thermal: xr.DataArray) -> xr.DataArray:
                 f"bands' {fine.sizes[axis]}. Put it on their grid first, by nearest neighbour."
             )
         if coarse != axis:
-            thermal = thermal.drop_vars(coarse, errors="ignore").rename({coarse: axis})
+            thermal = thermal.drop_vars([coarse], errors="ignore").rename({coarse: axis})
             thermal = thermal.isel({axis: np.arange(fine.sizes[axis]) // times})
     return thermal
 

@@ -8,21 +8,22 @@ from fenmap.cli.options import SEARCH, WORK, Overwrite, given, option, report, w
 
 Water = Annotated[str, typer.Argument(help="The store that `fenmap water` made.", metavar="WATER.zarr")]
 
+_COAST = {"coastline": option(str, "Polygons of the land, or none. Default: OpenStreetMap's.", "FILE")}
 _SHARED = {
     "dates": SEARCH["dates"],
-    "coastline": option(str, "Polygons of the land, or none. Default: OpenStreetMap's.", "FILE"),
     "allow_gaps": option(bool, "Count what an incomplete store lacks as unobserved.", None, "--allow-gaps"),
     "cluster": WORK["cluster"],
 }
-_MOSAIC = {
+_LOOKS = {"min_looks": option(int, "The clear looks that a pixel needs. Default: 3, or 1 for land cover.", "N")}
+_FOR_WATER = {
     "min_occurrence": option(float, "The occurrence from which a pixel is water. Default: 50.", "PERCENT"),
-    "min_looks": option(int, "The clear looks that a pixel needs. Default: 3.", "N"),
     "permanent": option(float, "The occurrence from which water is permanent. Default: 90.", "PERCENT"),
 }
 _CHANGE = {
-    "before": option(str, "Default: the first half of the years.", "PERIOD"),
+    "before": option(str, "Default: the first half of the years, or for land cover of the dates.", "PERIOD"),
     "after": option(str, "Default: the second half.", "PERIOD"),
 }
+_FOR_COVER = {"table": option(str, "Also write the from-to change table to this CSV file.", "FILE")}
 _POLYGONS = {
     "bodies": option(str, "Polygons of water bodies. Default: find them in the maps.", "FILE"),
     "zones": option(str, "Districts or basins, for monthly and yearly totals instead.", "FILE"),
@@ -37,23 +38,30 @@ _EXTRAS = {
 }
 
 
-@with_options({"Options": _SHARED | {"zarr_format": WORK["zarr_format"]}, "Mosaic": _MOSAIC, "Change": _CHANGE})
+@with_options(
+    {
+        "Options": _SHARED | _LOOKS | {"zarr_format": WORK["zarr_format"]},
+        "Change": _CHANGE,
+        "For water": _FOR_WATER | _COAST,
+        "For land cover": _FOR_COVER,
+    }
+)
 def summarize(
-    water: Water,
+    store: Annotated[str, typer.Argument(help="The store that `water` or `classify` made.", metavar="MAPS.zarr")],
     output: Annotated[str, typer.Option("--output", "-o", help="The summary store.", metavar="SUMMARY.zarr")],
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Sum up the maps: a cloud-free mosaic, occurrence, seasonality, change and histories.
+    """Sum up the maps: a cloud-free mosaic and change, and for water its occurrence and histories.
 
     Example: fenmap summarize victoria.zarr --dates 2024 -o victoria-2024.zarr
     """
     from fenmap.engine.summarize import summarize
 
-    report(summarize(water, output, overwrite=overwrite, **given(options)))
+    report(summarize(store, output, overwrite=overwrite, **given(options)))
 
 
-@with_options({"Options": _SHARED, "Polygons": _POLYGONS, "For bodies": _EXTRAS})
+@with_options({"Options": _SHARED | _COAST, "Polygons": _POLYGONS, "For bodies": _EXTRAS})
 def series(
     water: Water,
     output: Annotated[str, typer.Option("--output", "-o", help="A .csv or .parquet file.", metavar="FILE")],

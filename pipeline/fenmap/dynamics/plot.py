@@ -1,21 +1,52 @@
-"""The picture of one body's series."""
+"""A picture of each body's series."""
 
+import re
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from fenmap.dynamics.curves import read_reference
+from fenmap.errors import InputError
+from fenmap.files import check_outputs
+
+MOST_PLOTS = 1_000
 # Okabe and Ito's colours, with a shape for each too.
 _STYLES = {"sentinel-2": ("#0072b2", "o"), "landsat": ("#e69f00", "s")}
 _OTHER = ("#009e73", "D")
 _WHOLE = 0.95  # of a body seen, for a solid marker
 
 
+class Plots:
+    """A folder with a file for each body, named after it."""
+
+    def __init__(
+        self, folder: str | PathLike, names: list[str], reference: str | PathLike | None, overwrite: bool
+    ) -> None:
+        if len(names) > MOST_PLOTS:
+            raise InputError(
+                f"--plots draws up to {MOST_PLOTS:,} bodies, not {len(names):,}. Choose some with --bodies."
+            )
+        stems = [re.sub(r"[^\w.-]+|^\.", "_", name)[:80] for name in names]
+        if len({stem.casefold() for stem in stems}) < len(stems):
+            stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
+        self.names, self.files = names, [Path(folder, f"{stem}.png") for stem in stems]
+        check_outputs(folder, self.files, overwrite)
+        self.references = read_reference(reference, names) if reference else {}
+
+    def draw(self, body: int, columns: Mapping[str, np.ndarray]) -> None:
+        name, file = self.names[body], self.files[body]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        plot_series(name, columns, self.references.get(name)).savefig(file, dpi=120)
+
+
 def plot_series(
-    name: str, days: np.ndarray, sensors: np.ndarray, columns: Mapping[str, np.ndarray],
-    reference: tuple[np.ndarray, np.ndarray] | None,
-) -> Figure:  # fmt: skip
+    name: str, columns: Mapping[str, np.ndarray], reference: tuple[np.ndarray, np.ndarray] | None
+) -> Figure:
+    days, sensors = columns["date"], columns["sensor"]
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     axes = figure.subplots()
     areas, is_whole = columns["filled_km2"], columns["observed_fraction"] >= _WHOLE

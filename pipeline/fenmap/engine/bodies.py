@@ -19,7 +19,7 @@ from fenmap.dynamics.outlines import Outlines
 from fenmap.dynamics.runs import Runs
 from fenmap.engine.summary import progress_bar
 from fenmap.engine.workers import Workers
-from fenmap.store.maps import WaterMaps
+from fenmap.store.maps import Maps
 
 _ROWS_A_BATCH, _MOST_BODIES_A_BATCH = 200_000, 4_000
 _LOOKS_FOR_NOISE = 4  # from this many clear looks on, a pixel wet only once is no water body
@@ -28,7 +28,7 @@ Columns = dict[str, np.ndarray]
 
 
 def find_patches(
-    maps: WaterMaps, sea: shapely.Geometry, min_occurrence: float, workers: Workers, progress: bool
+    maps: Maps, sea: shapely.Geometry, min_occurrence: float, workers: Workers, progress: bool
 ) -> list[Any]:
     tiles = maps.tiles()
     tasks = (partial(_patches, maps, tile, sea_near(sea, tile), min_occurrence) for tile in tiles)
@@ -40,7 +40,7 @@ def find_patches(
     return found
 
 
-def _patches(maps: WaterMaps, tile: Window, sea: shapely.Geometry, min_occurrence: float) -> list[Any]:
+def _patches(maps: Maps, tile: Window, sea: shapely.Geometry, min_occurrence: float) -> list[Any]:
     from fenmap.dynamics.bodies import patches
 
     history = History(Calendar(maps.days), tile.shape)
@@ -51,7 +51,7 @@ def _patches(maps: WaterMaps, tile: Window, sea: shapely.Geometry, min_occurrenc
 
 @dataclass(frozen=True, repr=False)
 class _ReadTile:
-    maps: WaterMaps
+    maps: Maps
     tile: Window
     runs: dict[int, tuple[Runs, Runs]]  # by batch: inside and rim
 
@@ -72,9 +72,7 @@ class _MeasureBatch:
         return self.members, measure(self.pieces, self.km2_beyond, self.dates)
 
 
-def body_series(
-    maps: WaterMaps, bodies: Outlines, workers: Workers, progress: bool
-) -> Iterator[tuple[np.ndarray, Columns]]:
+def body_series(maps: Maps, bodies: Outlines, workers: Workers, progress: bool) -> Iterator[tuple[np.ndarray, Columns]]:
     """Yield the numbers of some bodies and their columns as (body, date), reading each tile once.
 
     Neighbouring bodies form a batch, which is measured as soon as its last tile has been read.

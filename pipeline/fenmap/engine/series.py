@@ -1,32 +1,31 @@
 """`fenmap series`: a table of water areas through time, for each body or zone."""
 
-import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from fenmap.dynamics.bias import SensorBias
 from fenmap.dynamics.coast import sea_in_pixels
-from fenmap.dynamics.curves import Curves, Volumes, read_reference, read_volumes
+from fenmap.dynamics.curves import read_volumes
 from fenmap.dynamics.outlines import Outlines, read_outlines
 from fenmap.engine.bodies import body_series, find_patches
 from fenmap.engine.summary import count
-from fenmap.engine.workers import Workers, workers_on
+from fenmap.engine.workers import workers_on
 from fenmap.engine.zones import zone_totals
 from fenmap.errors import InputError
+from fenmap.files import check_outputs, drafts_in
 from fenmap.period import read_period
-from fenmap.store.maps import WaterMaps, open_maps
+from fenmap.store.maps import Maps, open_maps
 from fenmap.tables import inert, table_writer
 
-MOST_PLOTS = 1_000
+if TYPE_CHECKING:
+    from fenmap.dynamics.plot import Plots
 
 
 @dataclass
@@ -81,9 +80,9 @@ def series(
     if maps.grid.crs is None:
         raise InputError(f"{water} has no CRS, so its pixels have no area. Map a georeferenced cube.")
     result = Series(path, not maps.gaps, path.with_name(f"{path.stem}_bodies.gpkg") if given is None else None)
-    _check_free([path, *filter(None, [result.bodies])], overwrite)
+    check_outputs(output, [path, *filter(None, [result.bodies])], overwrite)
 
-    with workers_on(cluster) as workers, _drafts(path.parent) as drafts:
+    with workers_on(cluster) as workers, drafts_in(path.parent) as drafts:
         if result.bodies:
             from fenmap.dynamics import bodies as finding
 
@@ -101,9 +100,13 @@ def series(
                 periods, columns = zone_totals(maps, outlines, sea_in_pixels(maps.grid, coastline), workers, progress)
                 write(_table("zone", names, {"period": periods}, columns))
             else:
-                plotter = _Plots.into(plots, outlines, reference, overwrite) if plots else None
-                curves = read_volumes(volumes, outlines.names.tolist()) if volumes else None
-                _write_bodies(maps, outlines, names, curves, plotter, workers, progress, write, result)
+                rows = _BodyRows(
+                    maps, outlines, volumes, _plots(plots, outlines, reference, overwrite) if plots else None
+                )
+                for members, columns in body_series(maps, outlines, workers, progress):
+                    write(rows.table(members, names[members], columns))
+                result.bias = rows.bias.share if rows.has_both_sensors else None
+                result.notes += rows.notes()
 
     if outlines.is_numbered:
         result.notes.append("No attribute names each polygon once, so they are numbered in order. See --field.")
@@ -117,32 +120,42 @@ def series(
     return result
 
 
-def _write_bodies(
-    maps: WaterMaps, bodies: Outlines, names: np.ndarray, volumes: Volumes | None, plots: "_Plots | None",
-    workers: Workers, progress: bool, write: Any, result: Series,
-) -> None:  # fmt: skip
-    days, sensors = np.array(maps.days, "datetime64[D]"), np.array(maps.sensors)
-    bias, tallies = SensorBias(days, sensors), np.zeros(3, int)
-    for members, columns in body_series(maps, bodies, workers, progress):
-        if volumes:
-            columns[volumes.column] = volumes.storage(bodies.names[members], columns["filled_km2"])
-        write(_table("body", names[members], {"date": days, "sensor": sensors}, columns))
-        bias.add(columns)
-        tallies += [np.isnan(columns["filled_km2"]).sum(), columns["outlier"].sum(), columns["at_edge"].sum()]
-        if plots:
+class _BodyRows:
+    """Turns batches of measured bodies into tables, and keeps count for the closing lines."""
+
+    def __init__(self, maps: Maps, bodies: Outlines, volumes: str | PathLike | None, plots: "Plots | None") -> None:
+        self.steps = {"date": np.array(maps.days, "datetime64[D]"), "sensor": np.array(maps.sensors)}
+        self.names, self.plots = bodies.names, plots
+        self.volumes = read_volumes(volumes, bodies.names.tolist()) if volumes else None
+        self.has_both_sensors = {"landsat", "sentinel-2"} <= set(maps.sensors)
+        self.bias, self.tallies = SensorBias(*self.steps.values()), np.zeros(3, int)
+
+    def table(self, members: np.ndarray, labels: np.ndarray, columns: dict[str, np.ndarray]) -> pa.Table:
+        if self.volumes:
+            columns[self.volumes.column] = self.volumes.storage(self.names[members], columns["filled_km2"])
+        self.bias.add(columns)
+        self.tallies += [np.isnan(columns["filled_km2"]).sum(), columns["outlier"].sum(), columns["at_edge"].sum()]
+        if self.plots:
             for row, member in enumerate(members):
-                plots.draw(member, days, sensors, {name: values[row] for name, values in columns.items()})
-    if volumes and (lacking := [str(name) for name in bodies.names if str(name) not in volumes.curves]):
-        result.notes.append(
-            f"No storage for {count(len(lacking), 'polygon')} that --volumes lacks, such as '{lacking[0]}'."
+                self.plots.draw(member, self.steps | {name: values[row] for name, values in columns.items()})
+        return _table("body", labels, self.steps, columns)
+
+    def notes(self) -> Iterator[str]:
+        if self.volumes and (lacking := [str(name) for name in self.names if str(name) not in self.volumes.curves]):
+            yield f"No storage for {count(len(lacking), 'polygon')} that --volumes lacks, such as '{lacking[0]}'."
+        hidden, outliers, at_edge = self.tallies
+        yield (
+            f"Of {count(self.names.size * self.steps['date'].size, 'row')}, {hidden:,} are too hidden for a figure, "
+            f"{outliers:,} are outliers, and in {at_edge:,} the water reaches the polygon's edge."
         )
-    result.notes.append(
-        f"Of {count(names.size * days.size, 'row')}, {tallies[0]:,} are too hidden for a figure, {tallies[1]:,} "
-        f"are outliers, and in {tallies[2]:,} the water reaches the polygon's edge."
-    )
-    if len({"landsat", "sentinel-2"} & set(sensors)) == 2:
-        result.bias = bias.share
-        result.notes.append(str(bias))
+        if self.has_both_sensors:
+            yield str(self.bias)
+
+
+def _plots(folder: str | PathLike, bodies: Outlines, reference: Any, overwrite: bool) -> "Plots":
+    from fenmap.dynamics.plot import Plots  # matplotlib is slow to import
+
+    return Plots(folder, [str(name) for name in bodies.names], reference, overwrite)
 
 
 def _table(key: str, names: np.ndarray, steps: Mapping[str, Any], columns: Mapping[str, np.ndarray]) -> pa.Table:
@@ -153,47 +166,3 @@ def _table(key: str, names: np.ndarray, steps: Mapping[str, Any], columns: Mappi
     }
     figures = {name: values.round(6) if values.dtype.kind == "f" else values for name, values in columns.items()}
     return pa.table(labels | {name: pa.array(values.ravel(), from_pandas=True) for name, values in figures.items()})
-
-
-def _check_free(paths: Sequence[Path], overwrite: bool) -> None:
-    for path in paths:
-        if path.is_dir() or (path.exists() and not overwrite):
-            raise InputError(f"{path} already exists. Choose another output, or pass --overwrite to replace it.")
-
-
-@contextmanager
-def _drafts(folder: Path) -> Iterator[Path]:
-    """Files written here take their place only once all are whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".fenmap-", dir=folder) as drafts:
-        yield Path(drafts)
-        for draft in Path(drafts).iterdir():
-            draft.replace(folder / draft.name)
-
-
-@dataclass(frozen=True)
-class _Plots:
-    names: list[str]
-    files: list[Path]
-    references: Curves
-
-    @classmethod
-    def into(cls, folder: str | PathLike, bodies: Outlines, reference: Any, overwrite: bool) -> "_Plots":
-        if bodies.names.size > MOST_PLOTS:
-            raise InputError(
-                f"--plots draws up to {MOST_PLOTS:,} bodies, not {bodies.names.size:,}. Choose some with --bodies."
-            )
-        names = [str(name) for name in bodies.names]
-        stems = [re.sub(r"[^\w.-]+|^\.", "_", name)[:80] for name in names]
-        if len({stem.casefold() for stem in stems}) < len(stems):
-            stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
-        _check_free(files := [Path(folder, f"{stem}.png") for stem in stems], overwrite)
-        return cls(names, files, read_reference(reference, names) if reference else {})
-
-    def draw(self, body: int, days: np.ndarray, sensors: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
-        from fenmap.dynamics.plot import plot_series
-
-        self.files[body].parent.mkdir(parents=True, exist_ok=True)
-        plot_series(self.names[body], days, sensors, columns, self.references.get(self.names[body])).savefig(
-            self.files[body], dpi=120
-        )

@@ -84,7 +84,8 @@ def sharpen(
         how: Any = {"overwrite": overwrite, "cluster": cluster, "zarr_format": zarr_format, "progress": progress}
         return sharp if output is None else write(sharp, output, **how)
 
-    plan = plan_sharpening(plan_cube(source, dry_run=dry_run, **{"uncalibrated": True} | options), sharpening)
+    options.setdefault("uncalibrated", True)
+    plan = plan_sharpening(plan_cube(source, dry_run=dry_run, **options), sharpening)
     if dry_run:
         return estimate(plan)
     if output is not None:

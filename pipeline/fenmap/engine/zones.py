@@ -14,14 +14,14 @@ from fenmap.dynamics.outlines import Outlines
 from fenmap.dynamics.runs import Runs, add_areas
 from fenmap.engine.summary import progress_bar
 from fenmap.engine.workers import Workers
-from fenmap.store.maps import WaterMaps
+from fenmap.store.maps import Maps
 
 _CLASSES = 4  # of a history; the sea has a second set
 
 
 @dataclass(frozen=True, repr=False)
 class _SumZones:
-    maps: WaterMaps
+    maps: Maps
     calendar: Calendar
     tile: Window
     runs: Runs
@@ -47,7 +47,7 @@ class _SumZones:
 
 
 def zone_totals(
-    maps: WaterMaps, zones: Outlines, sea: shapely.Geometry, workers: Workers, progress: bool
+    maps: Maps, zones: Outlines, sea: shapely.Geometry, workers: Workers, progress: bool
 ) -> tuple[list[str], dict[str, np.ndarray]]:
     """The periods, and the columns of the table as (zone, period)."""
     calendar, shape = Calendar(maps.days), maps.grid.shape.yx

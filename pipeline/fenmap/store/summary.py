@@ -1,4 +1,4 @@
-"""The summary store: what a period of water maps adds up to."""
+"""The summary store: what a period of maps adds up to."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -14,6 +14,7 @@ from fenmap.store.objects import Objects
 from fenmap.store.schema import Layer
 
 NEVER = 65535  # in first_wet and last_wet
+CHANGE_KEY = "records/change.csv"
 
 
 def _classes(title: str, meanings: str, fill: int = UNOBSERVED, axis: str | None = None) -> Layer:
@@ -55,19 +56,28 @@ LAYERS = {
 }
 
 
+def cover_layers(classes: Record) -> dict[str, Layer]:
+    """`classes` are the attributes that name those of the maps."""
+    return {
+        "landcover": _number("commonest land cover", **classes),
+        "clear_count": LAYERS["clear_count"],
+        "agreement": _number("looks that gave the commonest class", units="percent"),
+        "before": _number("commonest land cover before", **classes),
+        "after": _number("commonest land cover after", **classes),
+    }
+
+
 class SummaryStore(Store):
     kind = "summary"
 
     @classmethod
     def create(
-        cls, objects: Objects, settings: Record, grid: GeoBox, chunk: int, layers: Sequence[str],
+        cls, objects: Objects, settings: Record, grid: GeoBox, chunk: int, layers: Mapping[str, Layer],
         axes: Mapping[str, Sequence[date]], version: Literal[2, 3],
     ) -> Self:  # fmt: skip
         store = cls._cleared(objects, grid, version)
         for axis, starts in axes.items():
             schema.write_days(store.group, axis, starts)
-        for name in layers:
-            schema.create_layer(
-                store.group, name, LAYERS[name], grid, chunk, len(axes.get(LAYERS[name].axis or "", ()))
-            )
+        for name, layer in layers.items():
+            schema.create_layer(store.group, name, layer, grid, chunk, len(axes.get(layer.axis or "", ())))
         return store._declare(settings, grid, chunk, layers=list(layers))

@@ -1,0 +1,63 @@
+"""Each pixel's commonest land-cover class, and the area that went from each class to each other."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.ground import pixel_areas
+from fenmap.cube.window import Window
+from fenmap.errors import InputError
+from fenmap.flags import UNOBSERVED
+from fenmap.kernel import kernel
+
+
+class Majority:
+    """Give it the maps in order: of classes seen equally often, the one seen last wins.
+
+    An unclassified look counts as a look, but wins only where no class was ever seen.
+    """
+
+    def __init__(self, classes: int, shape: tuple[int, int]) -> None:
+        self._votes = np.zeros((classes, shape[0] * shape[1]), np.uint16)
+        self._leader = np.zeros(shape, np.uint8)
+        self._lead, self.looks = np.zeros((2, *shape), np.uint16)
+
+    def add(self, pixels: np.ndarray) -> None:
+        flat = (layer.reshape(-1) for layer in (self._leader, self._lead, self.looks))
+        if stray := _vote(np.require(pixels, requirements=["C", "W"]).reshape(-1), self._votes, *flat):
+            raise InputError(f"The maps hold the value {stray}, but name only {len(self._votes) - 1} classes.")
+
+    def classes(self, least_looks: int = 1) -> np.ndarray:
+        return self._leader | (self.looks < least_looks) * np.uint8(UNOBSERVED)
+
+    def agreement(self) -> np.ndarray:
+        """The percentage of the looks that gave the winner."""
+        votes, looks = np.where(self._leader, self._lead, self.looks).astype(np.uint32), self.looks.astype(np.uint32)
+        return np.where(looks, (200 * votes + looks) // np.maximum(2 * looks, 1), UNOBSERVED).astype(np.uint8)
+
+
+@kernel("i8(u1[::1], u2[:, ::1], u1[::1], u2[::1], u2[::1])")
+def _vote(pixels: np.ndarray, votes: np.ndarray, leader: np.ndarray, lead: np.ndarray, looks: np.ndarray) -> int:
+    """Returns any value that is no class, or 0."""
+    for i in range(pixels.size):
+        value = pixels[i]
+        if value == UNOBSERVED:
+            continue
+        if value >= len(votes):
+            return value
+        looks[i] += 1
+        votes[value, i] += 1
+        if value and votes[value, i] >= lead[i]:
+            leader[i], lead[i] = value, votes[value, i]
+    return 0
+
+
+def km2_by_values(maps: Iterable[np.ndarray], grid: GeoBox, tile: Window) -> list[list[float]]:
+    """A row for each combination of values in one or two maps of a tile: the values, and their ground area."""
+    maps, rows = list(maps), np.arange(tile.top, tile.bottom) + 0.5
+    areas = pixel_areas(grid, np.full(rows.shape, (tile.left + tile.right) / 2), rows) / 1e6
+    sizes = (UNOBSERVED + 1,) * len(maps)
+    totals = np.bincount(np.ravel_multi_index(maps, sizes).ravel(), areas.repeat(tile.shape[1]))
+    present = np.flatnonzero(totals)
+    return np.column_stack([*np.unravel_index(present, sizes), totals[present]]).tolist()
