@@ -47,7 +47,7 @@ _EXTRAS = {
     }
 )
 def summarize(
-    store: Annotated[str, typer.Argument(help="The store that `water` or `classify` made.", metavar="MAPS.zarr")],
+    water: Annotated[str, typer.Argument(help="The store that `water` or `classify` made.", metavar="MAPS.zarr")],
     output: Annotated[str, typer.Option("--output", "-o", help="The summary store.", metavar="SUMMARY.zarr")],
     overwrite: Overwrite = False,
     **options: Any,
@@ -58,7 +58,7 @@ def summarize(
     """
     from fenmap.engine.summarize import summarize
 
-    report(summarize(store, output, overwrite=overwrite, **given(options)))
+    report(summarize(water, output, overwrite=overwrite, **given(options)))
 
 
 @with_options({"Options": _SHARED | _COAST, "Polygons": _POLYGONS, "For bodies": _EXTRAS})

@@ -54,7 +54,7 @@ class Summarized:
 
 
 def summarize(
-    store: str | PathLike,
+    water: str | PathLike,
     output: str | PathLike,
     *,
     dates: Any = None,
@@ -71,19 +71,19 @@ def summarize(
     zarr_format: Literal[2, 3] = 3,
     progress: bool = True,
 ) -> Summarized:
-    """A cloud-free mosaic, and what changed. The options are those of the command."""
+    """A cloud-free mosaic, and what changed. `water` may be a land-cover store. The options are those of the command."""
     started = time.monotonic()
     if (min_looks is not None and min_looks < 1) or zarr_format not in (2, 3):
         raise InputError("--min-looks is 1 or more, and --zarr-format 2 or 3.")
-    maps, objects = open_maps(store, read_period(dates), allow_gaps, ("water", "landcover")), Objects.at(output)
+    maps, objects = open_maps(water, read_period(dates), allow_gaps, ("water", "landcover")), Objects.at(output)
     if any(
         f"{a.location}/".startswith(f"{b.location}/") for a, b in ((objects, maps.objects), (maps.objects, objects))
     ):
-        raise InputError(f"The summary would overwrite or sit inside its own input, {store}. Give it another name.")
+        raise InputError(f"The summary would overwrite or sit inside its own input, {water}. Give it another name.")
     for_water = _given(min_occurrence=min_occurrence, permanent=permanent, coastline=coastline)
     for name in _given(table=table) if maps.layer == "water" else for_water:
         held = "water" if maps.layer == "water" else "land cover"
-        raise InputError(f"--{name.replace('_', '-')} is not for {held}, which {store} holds. Leave it out.")
+        raise InputError(f"--{name.replace('_', '-')} is not for {held}, which {water} holds. Leave it out.")
 
     periods, looks = _periods(before, after), _given(min_looks=min_looks)
     job: WaterSum | CoverSum

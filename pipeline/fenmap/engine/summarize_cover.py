@@ -40,7 +40,7 @@ class CoverSum:
         self.left_out = [] if self.periods else list(_HALVES)
         self.layers = {name: one for name, one in cover_layers(maps.classes).items() if name not in self.left_out}
         self.axes: dict[str, list[date]] = {}
-        self._table = None if table is None else _table_path(table, overwrite, bool(self.periods and maps.grid.crs))
+        self._table = None if table is None else _table_path(table, overwrite, maps)
 
     def work_on(self, tile: Window) -> Callable[..., Record]:
         return partial(_sum_tile, self.maps, self.periods, self.settings["min_looks"], tile)
@@ -100,12 +100,12 @@ def _as_csv(table: Any) -> bytes:
     return table.assign(**names).to_csv(index=False, float_format="%.6f").encode()
 
 
-def _table_path(table: str | PathLike, overwrite: bool, has_change: bool) -> Path:
-    if not has_change:
+def _table_path(table: str | PathLike, overwrite: bool, maps: Maps) -> Path:
+    if len(maps.days) < 2 or maps.grid.crs is None:
         raise InputError("--table needs georeferenced maps of two or more dates.")
     if (path := Path(table)).suffix.lower() != ".csv":
         raise InputError(f"--table must end in .csv, unlike {table}.")
-    check_outputs(table, [path], overwrite)
+    check_outputs(table, [path], overwrite, maps.objects.path)
     return path
 
 
