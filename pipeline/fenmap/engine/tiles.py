@@ -17,7 +17,7 @@ from fenmap.store.schema import MAP_LAYERS
 
 AS_GIVEN = Coding(least=-np.inf)  # values that are already scaled, and may be far below 0
 _NO_DATA = np.uint8(Flag.NO_DATA)
-_PIECE, _MOST_STACKED = 1024, 1 << 26  # a composite is made in squares that halve until all their days fit
+_PIECE, _MOST_STACKED = 2048, 1 << 26  # a composite is made in squares that halve until all their days fit
 
 
 @dataclass
