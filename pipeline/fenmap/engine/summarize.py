@@ -71,7 +71,7 @@ def summarize(
     zarr_format: Literal[2, 3] = 3,
     progress: bool = True,
 ) -> Summarized:
-    """A cloud-free mosaic, and what changed. `water` may be a land-cover store. The options are those of the command."""
+    """A cloud-free mosaic, and what changed. `water` may hold land cover. The options are the command's."""
     started = time.monotonic()
     if (min_looks is not None and min_looks < 1) or zarr_format not in (2, 3):
         raise InputError("--min-looks is 1 or more, and --zarr-format 2 or 3.")
