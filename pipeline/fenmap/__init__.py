@@ -18,7 +18,7 @@ _HOMES = {
     "classify": "fenmap.landcover",
     "load_model": "fenmap.landcover",
     "make_classifier": "fenmap.classifiers",
-    "sharpen": "fenmap.engine.sharpen",
+    "sharpen": "fenmap.sharpening",
     "assess": "fenmap.engine.assess",
     "sample": "fenmap.engine.sample",
     "compare": "fenmap.comparing",

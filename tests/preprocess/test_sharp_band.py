@@ -24,7 +24,7 @@ def view_of(source, **options):
 
 def sharp(source, **options):
     view = view_of(source, **options)
-    return view.reflectance("lwir_sharp", Window.of(view.grid.shape.yx))
+    return view.reflectance(["lwir_sharp"], Window.of(view.grid.shape.yx))["lwir_sharp"]
 
 
 @pytest.mark.parametrize(
@@ -72,12 +72,12 @@ def test_hidden_pixels_stay_hidden_and_spoil_no_others_in_any_window(tmp_path):
     cloudy = {name: np.where(hidden, 0.9, values) for name, values in (BANDS | {"lwir": repeated(CELLS)}).items()}
     view = view_of(write_bands(tmp_path / "scene", cloudy), mask_file=mask)
     whole = Window.of(TRUTH.shape)
-    restored = view.reflectance("lwir_sharp", whole)
+    restored = view.reflectance(["lwir_sharp"], whole)["lwir_sharp"]
     assert np.array_equal(np.isnan(restored), hidden)
     assert np.nanmax(abs(block_means(np.nan_to_num(restored - repeated(CELLS))))) < 1e-3
     assert np.nanstd(restored - TRUTH) < 0.7 * (cubic(CELLS) - TRUTH).std()
     for window in whole.tiles(17, 43):
-        np.testing.assert_array_equal(view.reflectance("lwir_sharp", window), restored[window.slices])
+        np.testing.assert_array_equal(view.reflectance(["lwir_sharp"], window)["lwir_sharp"], restored[window.slices])
 
 
 def test_coarser_output_pixels_are_means(tmp_path):

@@ -23,10 +23,10 @@ from fenmap.sources.items import UNDATED
 from fenmap.store.base import Record
 from fenmap.store.daily import STORE_FOR, DayWriter, MapStore
 from fenmap.store.lease import leased
+from fenmap.store.maps import CLASS_KEYS
 from fenmap.store.objects import Objects
 from fenmap.store.schema import describe_grid
 
-_CLASS_KEYS = "flag_values", "flag_meanings", "class_names", "class_colours"
 _EXTRA_LAYERS = "clusters", "probability", "confidence"
 _LEAST_BATCH = 64  # tiles; a batch holds whole days, so that each day is fitted once
 
@@ -35,7 +35,7 @@ def save(water: xr.DataArray, output: Output) -> Summary:
     started = time.monotonic()
     water = water.transpose(*ordered_dims(water))
     grid, days = grid_of(water), _days(water)
-    classes = {key: np.array(water.attrs[key]).tolist() for key in _CLASS_KEYS if "class_names" in water.attrs}
+    classes = {key: np.array(water.attrs[key]).tolist() for key in CLASS_KEYS if "class_names" in water.attrs}
     main = "landcover" if classes else "lwir" if water.name == "lwir" else "water"
     if water.name == "landcover" and not classes:
         raise InputError("The land-cover map has lost its classes. Put them back with .assign_attrs(original.attrs).")

@@ -16,7 +16,6 @@ from fenmap.cube.ground import pixel_metres
 from fenmap.cube.sampling import READ_WHOLE
 from fenmap.cube.window import Window
 from fenmap.engine.plan import MapPlan
-from fenmap.engine.sharpen import ThermalMapper, plan_sharpening
 from fenmap.engine.shipping import ship
 from fenmap.engine.workers import current_client
 from fenmap.errors import InputError, unknown
@@ -24,6 +23,7 @@ from fenmap.preprocess.options import Sharpening
 from fenmap.preprocess.thermal.fitting import fit, patch_windows, sample_patches
 from fenmap.preprocess.thermal.footprint import SENSOR_METRES, choose_footprint
 from fenmap.preprocess.thermal.sharpener import MOST_REACH
+from fenmap.sharpening import ThermalMapper, plan_sharpening
 from fenmap.store.schema import MAP_LAYERS
 
 _LANDSAT_METRES = 30

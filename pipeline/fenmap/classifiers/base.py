@@ -114,6 +114,12 @@ class Detector(Mapper):
 
     advice = "The default method needs only green and nir."
 
+    def check(self, level: str | None, sensor: str | None, owner: str) -> None:
+        if level == "counts":
+            raise InputError(
+                f"{owner} holds raw counts, and finding water takes reflectance. Give --scale and --offset."
+            )
+
     def settle(self) -> None:
         """Read parameters given as text, and raise InputError if they make no sense."""
 

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from html import escape
 
+import numpy as np
 from rich.filesize import decimal
 
+from fenmap.bands import SHARP, SHARP_SOURCES
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.scene import Scene
 from fenmap.engine.plan import MapPlan
 from fenmap.engine.summary import count, describe_grid
+from fenmap.engine.tiles import MOST_STACKED
+from fenmap.store.schema import MAP_LAYERS
 
 _FINE_BANDS = ("blue", "green", "red", "nir")  # Sentinel-2's others have a quarter of the pixels
 _PROCESS_BYTES = 300e6  # Python with its libraries
@@ -28,11 +33,21 @@ class Estimate:
     thread_bytes: float
 
     def __repr__(self) -> str:
+        return "\n".join(f"{name:<8}{text}" for name, text in self._rows().items())
+
+    def _repr_html_(self) -> str:
+        rows = (
+            f'<tr><th>{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
+            for name, text in self._rows().items()
+        )
+        return f"<table>{''.join(rows)}</table>"
+
+    def _rows(self) -> dict[str, str]:
         layout, layers = self.plan.cube.layout, len(self.plan.mapper.layers) + 1
-        dates, bands = layout.dates, self.plan.mapper_for(layout.scenes[0]).bands
+        dates, bands = layout.dates, _bands_read(self.plan, layout.scenes[0])
         read, write = decimal(int(self.read_bytes)), decimal(int(self.write_bytes))
         worker, thread = decimal(int(self.process_bytes)), decimal(int(self.thread_bytes))
-        rows = {
+        return {
             "scenes": f"{len(layout.scenes):,} on {count(len(dates), 'date')}, {dates[0]} to {dates[-1]}",
             "grid": describe_grid(layout.grid),
             "method": f"{self.plan.method} on {', '.join(bands)}",
@@ -42,11 +57,11 @@ class Estimate:
             "write": f"up to {write} before compression, in {self.tiles * (layers + 1):,} objects",
             "memory": f"about {worker} a worker, and {thread} more a thread",
         }
-        return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
 
 
 def estimate(plan: MapPlan) -> Estimate:
-    layout, layers = plan.cube.layout, len(plan.mapper.layers) + 1
+    layout = plan.cube.layout
+    written = sum(np.dtype(MAP_LAYERS[name].dtype).itemsize for name in (*plan.mapper.layers, "flags"))
     tiles, read, pixels = 0, 0.0, 0
     for day, placements in layout.days.items():
         planned = layout.tiles(day)
@@ -56,16 +71,20 @@ def estimate(plan: MapPlan) -> Estimate:
             (tile & one.window).size * rates[one.scene.id] for tile, placed in planned.items() for one in placed
         )
     tile = min(layout.chunk, layout.grid.width) * min(layout.chunk, layout.grid.height)
-    bands = len(plan.mapper_for(layout.scenes[0]).bands)
-    thread = tile * (bands * _BYTES_A_BAND + layers * _BYTES_A_LAYER)
-    return Estimate(plan, tiles, read, pixels * layers, _PROCESS_BYTES + PIXELS.capacity, thread)
+    bands = len(_bands_read(plan, layout.scenes[0]))
+    stacked = 4 * MOST_STACKED * bool(layout.composite)
+    thread = stacked + tile * (bands * _BYTES_A_BAND + written * _BYTES_A_LAYER)
+    return Estimate(plan, tiles, read, pixels * written, _PROCESS_BYTES + PIXELS.capacity, thread)
+
+
+def _bands_read(plan: MapPlan, scene: Scene) -> list[str]:
+    bands = plan.mapper_for(scene).bands
+    return list(dict.fromkeys(name for band in bands for name in (SHARP_SOURCES if band == SHARP else [band])))
 
 
 def _bytes_a_pixel(plan: MapPlan, scene: Scene) -> float:
     """For each pixel of the output."""
     coarse = 0.25 if scene.sensor == "msi" else 1
-    values = sum(1 if band in _FINE_BANDS else coarse for band in plan.mapper_for(scene).bands) + coarse * len(
-        scene.masks
-    )
+    values = sum(1 if band in _FINE_BANDS else coarse for band in _bands_read(plan, scene)) + coarse * len(scene.masks)
     grid = plan.cube.layout.grid
     return 2 * values * ((_metres(grid) / _metres(scene.geobox)) ** 2 if scene.geobox else 1)

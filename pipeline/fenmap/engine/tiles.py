@@ -17,7 +17,7 @@ from fenmap.store.schema import MAP_LAYERS
 
 AS_GIVEN = Coding(least=-np.inf)  # values that are already scaled, and may be far below 0
 _NO_DATA = np.uint8(Flag.NO_DATA)
-_PIECE, _MOST_STACKED = 2048, 1 << 26  # a composite is made in squares that halve until all their days fit
+_PIECE, MOST_STACKED = 2048, 1 << 26  # a composite is made in squares that halve until all their days fit
 
 
 @dataclass
@@ -88,18 +88,13 @@ def reflectance_tile(views: Sequence[View], bands: Sequence[str], window: Window
 
 
 def _read(view: View, bands: Sequence[str], window: Window) -> Tile:
-    own = view.placement.scene.bands
-    # Where no value is stated for gaps, only green tells them from black water.
-    is_vague = "green" in own and any(band in own and own[band].nodata is None for band in bands)
-    names = list(dict.fromkeys([*bands, *["green"] * is_vague]))
-    observation = view.observe(names, window)
-    return Tile(dict(zip(bands, observation.reflectance(len(names)), strict=False)) | {"flags": observation.flags})
+    return Tile(view.reflectance(bands, window))
 
 
 def _composite(days: list[list[View]], bands: Sequence[str], window: Window) -> Tile:
     """A band and a square at a time, so that memory does not follow the number of days."""
     tile, side = Tile.unobserved(bands, window.shape, np.uint8(0)), _PIECE
-    while len(days) * side**2 > _MOST_STACKED:
+    while len(days) * side**2 > MOST_STACKED:
         side //= 2
     for piece in window.tiles(side, side):
         place, stack = piece.within(window), np.empty((len(days), *piece.shape), np.float32)

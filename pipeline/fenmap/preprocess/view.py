@@ -48,9 +48,11 @@ class View:
         """A window of the output grid."""
         return self._observe(self._reader, bands, self.grid, window)
 
-    def reflectance(self, band: str, window: Window) -> np.ndarray:
-        names = self._reader.telling_gaps([band])
-        return self.observe(names, window).reflectance(len(names))[0]
+    def reflectance(self, bands: Sequence[str], window: Window) -> dict[str, np.ndarray]:
+        """Each band as float32, NaN where any is unobserved, and "flags"."""
+        names = self._reader.telling_gaps(bands)
+        observation = self.observe(names, window)
+        return dict(zip(bands, observation.reflectance(len(names)), strict=False)) | {"flags": observation.flags}
 
     def failed(self, window: Window) -> np.ndarray:
         """The flags of a window that could not be read."""
