@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+from pypdf import PdfReader
 
 from support import products, refused, run, scenes
 from test_area import HALVES, frame
@@ -54,7 +55,7 @@ def test_layout_and_values(safe):
 def test_get_config_writes_settings_that_run(safe):
     assert run("waterdetect", "-GC").status == 0
     assert "already exists" in refused("waterdetect", "-GC", ".")
-    assert "not honoured" not in waterdetect().err
+    assert "not honoured" not in waterdetect().err and not list(Path("out").rglob("*.pdf"))
 
 
 def test_settings_are_translated_and_the_rest_named(safe):
@@ -62,7 +63,7 @@ def test_settings_are_translated_and_the_rest_named(safe):
 [General]
 reference_band = Mir2
 save_indices = True
-pdf_reports = True
+pdf_resolution = 600
 [Clustering]
 clustering_bands = [
 #   ['ndwi', 'Nir'],
@@ -81,10 +82,25 @@ CLOUD_HIGH_PROBABILITY = no
     products.write_safe(Path("in"), coarse, scl)
     for file in safe.rglob("*_B1?_10m.jp2"):
         file.unlink()
-    assert "pdf_reports is not honoured" in waterdetect(ini=ini).err
+    assert "pdf_resolution is not honoured" in waterdetect(ini=ini).err
     assert read("*/AC_NB_ndwiMir2/*_water_mask.tif")[0, :3].tolist() == [0, 255, 0]
     assert read("*/AC_NB_otsumndwi/*_water_mask.tif").shape == (30, 30)
     assert read("*/*_ndwi.tif")[0, :2] == pytest.approx([-2 / 3, -9999], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ini", "graphs"),
+    [
+        ("[General]\npdf_reports = True", 1),
+        ("[Graphs]\nplot_graphs = True", 2),
+        ("[Graphs]\nplot_graphs = True\ngraphs_bands = ['Nir', 'ndwi']", 1),
+    ],
+)
+def test_reports_and_graphs_are_one_pdf(safe, ini, graphs):
+    result = waterdetect(ini=ini)
+    assert "not honoured" not in result.err and result.out.strip().endswith(f"{DEFAULT}.pdf")
+    text = "".join(page.extract_text() for page in PdfReader(result.out.splitlines()[-1]).pages)
+    assert safe.stem in text and text.count("Pixels in feature space") == graphs
 
 
 def test_voting_clipping_and_an_external_mask(safe):

@@ -105,7 +105,12 @@ def test_runs_in_two_threads_do_not_disturb_each_other(mosaic, tmp_path):
 
 def test_demo_leaves_a_store_and_a_picture_and_can_run_again(tmp_path):
     for _ in range(2):
-        assert run("demo", "-o", tmp_path).status == 0
+        result = run("demo", "-o", tmp_path)
+        assert result.status == 0 and result.out.endswith(f"Report: {tmp_path / 'report.html'}\n")
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+    (theirs := tmp_path / "theirs" / "report.html").parent.mkdir()
+    theirs.write_text("precious")
+    assert run("demo", "-o", theirs.parent).status == 2 and theirs.read_text() == "precious"
     water = stored(tmp_path / "water.zarr").water[0]
     assert water[-40:, -40:].min() == 1  # the ocean
     assert water[:40, :40].mean() < 0.05  # fields

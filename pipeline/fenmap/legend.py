@@ -11,12 +11,13 @@ import numpy as np
 from fenmap.flags import Flag
 
 WATER, LAND, UNOBSERVED, UNCLASSIFIED = "#0b5fa5", "#efe9dc", "#8c8c8c", "#ffffff"
+LAND_ON_WHITE = "#c4a56a"  # for dots, which are too small to be pale
 
 # The values of fenmap's own layers.
 _KNOWN = {
     "water": WATER, "unobserved": UNOBSERVED, "no_data": UNOBSERVED, "unclassified": UNCLASSIFIED,
-    **dict.fromkeys(("land", "inland", "dry", "never_wet", "never_water"), LAND),
-    "wet": WATER, "sea": WATER, "permanent": WATER, "seasonal": "#7cc4ee",
+    **dict.fromkeys(("land", "inland", "dry", "never_wet", "never_water", "false"), LAND),
+    "true": WATER, "wet": WATER, "sea": WATER, "permanent": WATER, "seasonal": "#7cc4ee",
     "new_permanent": "#117733", "lost_permanent": "#770011", "new_seasonal": "#99dd77", "lost_seasonal": "#ee8877",
     "seasonal_to_permanent": "#221166", "permanent_to_seasonal": "#eecc00", "ephemeral_permanent": "#222222",
     "ephemeral_seasonal": "#aa66dd", "no_shared_months": "#222222",

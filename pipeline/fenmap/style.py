@@ -1,12 +1,13 @@
 """How the values of a layer are drawn and named, the same in pictures, exports and the viewer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from typing import Any
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
 from fenmap import legend
 from fenmap.flags import UNOBSERVED, Flag
@@ -16,10 +17,12 @@ from fenmap.legend import MapClass, colours_for, legend_of, rgb
 _RAMPS = {
     **dict.fromkeys(("occurrence", "recurrence", "probability"), (legend.WETNESS, (0, 100))),
     "frequency": (legend.WETNESS, (0, 1)), "seasonality": (legend.WETNESS, (0, 12)),
-    "wet_count": (legend.WETNESS, None), "change": (legend.CHANGE, (0, 200)), "lwir": (legend.HEAT, None),
+    **dict.fromkeys(("wet_count", "water"), (legend.WETNESS, None)),
+    "change": (legend.CHANGE, (0, 200)), "lwir": (legend.HEAT, None),
 }  # fmt: skip
 _CODES = {"change": {"flag_values": [253, 254], "flag_meanings": "never_water no_shared_months"}}
 _SHADES = 250  # of a ramp: the rest of a palette is for codes and the unobserved
+_DARKEST_BLACK, _LEAST_CONTRAST = 0.05, 0.25  # in reflectance: open sea stays dark, and a desert bright
 _UNOBSERVED = MapClass(UNOBSERVED, "unobserved", legend.UNOBSERVED)
 
 
@@ -67,6 +70,13 @@ class Style:
         image.save(file, "png")
         return file.getvalue()
 
+    def classes_in(self, values: np.ndarray) -> list[MapClass]:
+        """Those that a picture of the values shows."""
+        shown = {
+            colour.tobytes() for colour in self.palette[np.bincount(self.indices(values).ravel(), minlength=256) > 0]
+        }
+        return [one for one in self.classes if rgb([one.colour]).tobytes() in shown]
+
     def text(self, value: float) -> str:
         if self.is_flags and value:
             return ", ".join(one.name for one in self.classes if one.value & int(value))
@@ -106,6 +116,28 @@ def style_of(name: str, attributes: Mapping[str, Any], sample: Callable[[], np.n
     gap = _UNOBSERVED._replace(name="never") if units.startswith("days since") else _UNOBSERVED
     low, high = ends or _range(_observed(sample(), nodata))
     return Style([*_classes(_CODES.get(name, {})), gap], ramp, low, high, units, nodata)
+
+
+def colour_bands(available: Collection[str]) -> list[str]:
+    """The bands to show as red, green and blue. In the infrared water is dark, and haze is thin."""
+    ranked = [band for band in ("swir16", "nir", "red", "green", "blue") if band in available] or list(available)
+    return ranked[:3] if len(ranked) > 2 else [ranked[-1], ranked[0], ranked[-1]]
+
+
+def colour_image(bands: Mapping[str, np.ndarray], is_clear: np.ndarray) -> np.ndarray:
+    """As (y, x, 3) bytes. The clear ground sets the contrast, so that cloud does not darken it."""
+    image = np.dstack([bands[name] for name in colour_bands(bands)])
+    is_seen = np.isfinite(image).all(axis=2)
+    ground = image[is_seen & is_clear if (is_seen & is_clear).any() else is_seen][::7]
+    low, high = np.percentile(ground, (0.2, 99.7), axis=0) if ground.size else np.zeros((2, 3))
+    low = np.minimum(low, _DARKEST_BLACK)
+    shades = ((image - low) / max((high - low).max(), _LEAST_CONTRAST)).clip(0, 1) ** 0.7 * 255
+    shades += (shades.mean(axis=2, keepdims=True) - shades) * 0.2  # less garish
+    return np.where(is_seen[..., None], shades, rgb([legend.UNOBSERVED])).astype(np.uint8)
+
+
+def north_up(pixels: np.ndarray, grid: GeoBox) -> np.ndarray:
+    return pixels[::-1] if grid.crs and grid.affine.e > 0 else pixels
 
 
 def nodata_of(attributes: Mapping[str, Any]) -> float | None:

@@ -44,14 +44,14 @@ def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the results.")] = Path("fenmap-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Map the Sentinel-2 scene that ships with fenmap, and draw it.
+    """Map the Sentinel-2 scene that ships with fenmap, draw it, and write its report.
 
     Example: fenmap demo -o first-map
     """
-    from fenmap.example import demo
+    from fenmap.example import REPORT, demo
 
     summary, picture = demo(output, overwrite=overwrite)
-    print(f"{summary}\nPicture: {picture}")
+    print(f"{summary}\nPicture: {picture}\nReport: {output / REPORT}")
 
 
 @app.command()

@@ -21,6 +21,12 @@ _VIEW = {
     "port": option(int, "On 127.0.0.1. Default: any that is free.", "N"),
     "browser": option(bool, "Open the map. Default: on.", None, "--browser/--no-browser"),
 }
+_REPORT = {
+    "dates": SEARCH["dates"],
+    "scenes": option(int, "How many to picture; the rest are listed. Default: 12.", "N"),
+    "images": option(bool, "Read those scenes again, to show them. Default: on.", None, "--images/--no-images"),
+    "graph": option(list[str], "The axes of feature space. Repeat it for more. Default: green,nir.", "X,Y"),
+}
 
 
 @with_options({"Options": _EXPORT})
@@ -52,4 +58,22 @@ def view(store: Store, **options: Any) -> None:
     server.wait()
 
 
-COMMANDS = export, view
+@with_options({"Options": _REPORT})
+def report(
+    store: Store,
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="An .html or .pdf file.", metavar="FILE")
+    ] = "report.html",
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Write one file that shows a store: images beside maps, masks, areas, accuracy and settings.
+
+    Example: fenmap report victoria.zarr -o victoria.html
+    """
+    from fenmap.reports import report
+
+    shared.report(report(store, output, overwrite=overwrite, **given(options)))
+
+
+COMMANDS = export, view, report

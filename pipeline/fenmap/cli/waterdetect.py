@@ -44,7 +44,8 @@ def waterdetect(
     )
     for notice in outcome.notices + ["-pk is not honoured: fenmap makes no Pekel check."] * bool(pekel):
         print(notice, file=sys.stderr)
-    for line in (*outcome.masks, *(f"Unreadable scene {scene}. {cause}" for scene, cause in outcome.failures.items())):
+    failures = (f"Unreadable scene {scene}. {cause}" for scene, cause in outcome.failures.items())
+    for line in (*outcome.masks, *outcome.reports, *failures):
         print(line)
     if outcome.failures:
         raise typer.Exit(GAPS)

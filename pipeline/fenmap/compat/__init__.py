@@ -19,6 +19,7 @@ from fenmap.cube.window import Window
 from fenmap.errors import InputError, unknown
 from fenmap.flags import UNOBSERVED
 from fenmap.preprocess.indices import bands_of, feature
+from fenmap.reports import report
 from fenmap.sources import Found, find
 from fenmap.sources.geotiff import describe, is_raster
 from fenmap.sources.items import Item, mask_asset
@@ -35,6 +36,7 @@ _STRIP = 2048  # rows written at a time
 @dataclass
 class Outcome:
     masks: list[Path] = field(default_factory=list)
+    reports: list[Path] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -55,14 +57,15 @@ def waterdetect(
         raise unknown("product", product, PRODUCTS)
     here = Path("WaterDetect.ini")
     settings = Settings(Path(config) if config else here if here.is_file() else None)
-    runs, outcome = settings.runs(single), Outcome(notices=settings.notices)
+    runs, reporting, outcome = settings.runs(single), settings.report(), Outcome(notices=settings.notices)
     found = find(input, aoi=shp, sensor=PRODUCTS[product.upper()])
     for item, name in zip(found.items, _scene_names(found.items, Path(input).resolve()), strict=True):
         folder = Path(out, Path(shp).stem if shp else "", name)
         source = Found([_with_masks(item, settings)], found.area).to_dict()
         grid = _reference_grid(item, settings.general["reference_band"])
         others = [] if any(folder.glob("*/*.zarr")) else folder.glob(f"{escape(name)}_*.tif")
-        masks = (folder / label / f"{label}_{kind}.tif" for label in runs for kind in ("water_mask", "clusters"))
+        endings = ["_water_mask.tif", "_clusters.tif", *[".pdf"] * (reporting is not None)]
+        masks = (folder / label / f"{label}{ending}" for label in runs for ending in endings)
         for path in [*others, *(mask for mask in masks if mask.exists() and not any(mask.parent.glob("*.zarr")))]:
             if not overwrite:
                 raise InputError(f"{path} already exists. Choose another folder, or pass --overwrite to replace it.")
@@ -79,6 +82,8 @@ def waterdetect(
             _save(layers.clusters.where(layers.water != UNOBSERVED, 0), mask.with_name(f"{label}_clusters.tif"), 0)
             _save((layers.water == UNOBSERVED).astype("uint8"), folder / f"{name}_invalid_mask.tif", None)
             outcome.masks.append(mask)
+            if reporting is not None:
+                outcome.reports.append(report(store, store.with_suffix(".pdf"), overwrite=True, **reporting).path)
         else:
             if settings.general["save_indices"]:
                 _save_indices(load(source, **grid).isel(time=0), folder / name)

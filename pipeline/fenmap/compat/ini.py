@@ -8,24 +8,25 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from fenmap.bands import find_band
 from fenmap.errors import InputError, unknown
+from fenmap.preprocess.indices import bands_of
 
 DEFAULTS = Path(__file__).with_name("WaterDetect.ini")
 
 # Keys for outputs that fenmap does not make. None of them changes a mask.
 _UNMADE = {
-    "general": (
-        "create_composite", "pdf_reports", "pdf_resolution", "pekel_water", "pekel_accuracy", "min_glint_multiplier",
-    ),
-    "graphs": ("plot_graphs", "graphs_bands"),
+    "general": ("create_composite", "pdf_resolution", "pekel_water", "pekel_accuracy", "min_glint_multiplier"),
     "timeseries": ("plot_ts",),
-}  # fmt: skip
+}
 _ONLY = {"clustering_method": "agglomerative", "classifier": "naive_bayes"}
 _NAME = Annotated[str, Field(pattern=r"^\w+$")]
 _NUMBERS = list[float | None] | float | None
 _NAMES = Annotated[list[_NAME], Field(min_length=1)]
+_PAIR = Annotated[list[_NAME], Field(min_length=2, max_length=2)]
 _LISTS: dict[str, Any] = {
     "clustering_bands": Annotated[list[_NAMES], Field(min_length=1)] | _NAMES,
+    "graphs_bands": list[_PAIR] | _PAIR,
     "clip_band": list[_NAME] | _NAME | None,
     "clip_inf_value": _NUMBERS,
     "clip_sup_value": _NUMBERS,
@@ -93,6 +94,17 @@ class Settings:
             votes = given["min_positive_pixels"]
             return {f"{prefix}Average_gt{votes}": options | {"features": sets, "min_votes": votes}}
         return {prefix + "".join(names): options | {"features": [names]} for names in sets[: 1 if single else None]}
+
+    def report(self) -> dict[str, Any] | None:
+        """The options of a report, if one is asked for. Graphs are drawn in it."""
+        graphs = self.sections["graphs"]
+        if not graphs["plot_graphs"]:
+            return {} if self.general["pdf_reports"] else None
+        pairs = graphs["graphs_bands"]
+        pairs = [pairs] if pairs and isinstance(pairs[0], str) else pairs
+        pairs = [[find_band(name) or name.lower() for name in pair] for pair in pairs]
+        bands_of(name for pair in pairs for name in pair)  # names an unknown one before any work starts
+        return {"graph": pairs}
 
     def mask_rule(self, scheme: str) -> dict[str, Any] | None:
         """What the file's yes and no make of one of a product's masks. Keys are in the order of its values or bits."""

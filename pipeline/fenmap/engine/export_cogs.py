@@ -14,6 +14,7 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from fenmap.cube.grid import coarser
 from fenmap.store.contents import StoredLayer
+from fenmap.store.overviews import pyramid
 
 _TILE = 512
 _CACHE = 64 << 20  # bytes; GDAL would take a twentieth of the machine's memory
@@ -43,7 +44,8 @@ def _write_levels(layer: StoredLayer, step: int, grid: GeoBox, paths: list[Path]
             place = {"height": own.height, "width": own.width, "transform": own.affine}
             files.append(stack.enter_context(rasterio.open(path, "w", **place, **profile)))
         for block in layer.blocks(step):
-            for (level, file), pixels in zip(enumerate(files), layer.pyramid(layer.read(step, block)), strict=False):
+            levels = pyramid(layer.read(step, block), layer.name, layer.attributes)
+            for (level, file), pixels in zip(enumerate(files), levels, strict=False):
                 file.write(pixels[None], window=block.coarsened(1 << level, 1 << level).ranges)
 
 

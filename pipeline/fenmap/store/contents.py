@@ -2,29 +2,30 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import islice
 from os import PathLike
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import zarr
+from dask.system import CPU_COUNT
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
 from fenmap.errors import InputError, unknown
 from fenmap.period import Period
 from fenmap.sources.items import UNDATED
-from fenmap.store import schema, timeline
+from fenmap.store import overviews, schema, timeline
 from fenmap.store.base import Record, root_attributes
 from fenmap.store.objects import Objects
-from fenmap.store.overviews import by_mean, by_mode
 from fenmap.style import Style, nodata_of, style_of
 
+READERS = ThreadPoolExecutor(max(CPU_COUNT, 4), "fenmap-read")
 _LEAST_BLOCK = 2048
 _CHUNK_KEY = re.compile(r"/(\d+)/(\d+)$")
 _LABEL_LENGTHS = {"year": 4, "month": 7}
@@ -68,13 +69,15 @@ class StoredLayer:
 
     @property
     def is_quantity(self) -> bool:
-        """Whether a mean of its values means anything."""
-        is_amount = self.attributes.get("units") == "percent" or self.name.endswith("_count")
-        return self.array.dtype.kind == "f" or is_amount
+        return overviews.is_quantity(self.name, self.attributes, self.array.dtype)
 
     @cached_property
     def style(self) -> Style:
         return style_of(self.name, self.attributes, self._sample)
+
+    def style_for(self, pixels: np.ndarray) -> Style:
+        """For one picture, whose own values may set the ends of a ramp."""
+        return style_of(self.name, self.attributes, lambda: pixels)
 
     @property
     def deepest(self) -> int:
@@ -82,8 +85,7 @@ class StoredLayer:
         return (max(*self.array.chunks[-2:], _LEAST_BLOCK) - 1).bit_length()
 
     def level_for(self, window: Window, size: int) -> int:
-        """The first on which the window is at most `size` pixels a side."""
-        return min(max(math.ceil(math.log2(max(window.shape) / size)), 0), self.deepest)
+        return min(overviews.level_for(window.shape, size), self.deepest)
 
     def blocks(self, step: int, window: Window | None = None) -> list[Window]:
         """The squares that overviews are made in: those that touch the window and hold anything but fill."""
@@ -102,12 +104,8 @@ class StoredLayer:
     def history(self, row: int, column: int) -> np.ndarray:
         return np.atleast_1d(np.asarray(self.array[..., row, column]))
 
-    def pyramid(self, pixels: np.ndarray) -> Iterator[np.ndarray]:
-        """A block on every level, from 0, which is the block itself."""
-        return by_mean(pixels, self.nodata) if self.is_quantity else by_mode(pixels)
-
     def reduced(self, pixels: np.ndarray, level: int) -> np.ndarray:
-        return next(islice(self.pyramid(pixels), level, None))
+        return overviews.reduced(pixels, self.name, self.attributes, level)
 
     def assembled(self, pieces: Mapping[Window, np.ndarray], window: Window, level: int) -> np.ndarray:
         """A window of an overview, from reduced parts of the layer. It is counted in the overview's pixels."""
@@ -116,6 +114,22 @@ class StoredLayer:
             place = part.coarsened(1 << level, 1 << level)
             pixels[(place & window).within(window)] = piece[(place & window).within(place)]
         return pixels
+
+    def overview(
+        self, step: int, window: Window, size: int, look: Callable[[np.ndarray], None] | None = None
+    ) -> np.ndarray:
+        """A window in at most about `size` pixels a side. `look` is shown its parts at full resolution."""
+        level = self.level_for(window, size)
+        coarse = window.coarsened(1 << level, 1 << level)
+        parts = [block & coarse.scaled(1 << level, 1 << level) for block in self.blocks(step, window)]
+
+        def piece(part: Window) -> np.ndarray:
+            pixels = self.read(step, part)
+            if look:
+                look(pixels)
+            return self.reduced(pixels, level)
+
+        return self.assembled(dict(zip(parts, READERS.map(piece, parts), strict=True)), coarse, level)
 
     def _sample(self) -> np.ndarray:
         steps = spread(range(len(self.labels)), _SAMPLED_STEPS)
@@ -144,10 +158,9 @@ class Contents:
             raise unknown("layer", name, self.layers)
         return self.layers[name] if name else self.main
 
-    def clearest(self, layer: StoredLayer, steps: Sequence[int]) -> int:
-        """The last of the steps on which the most was observed."""
-        shares = {day: about.get("observed", 0) for day, about in self.attributes.get("dates", {}).items()}
-        return max(reversed(steps), key=lambda step: shares.get(layer.labels[step], 0))
+    def observed(self, layer: StoredLayer, step: int) -> float:
+        """The share of the area that was seen on a step; 0 if the store does not say."""
+        return self.attributes["dates"][str(layer.days[step])].get("observed", 0) if layer.axis == "time" else 0
 
     def check_period(self, period: Period, layers: Sequence[StoredLayer]) -> None:
         if period == Period() or any(layer.days and layer.steps(period) for layer in layers):
@@ -180,6 +193,6 @@ def open_contents(location: str | PathLike) -> Contents:
     return Contents(objects, attributes, schema.read_grid(attributes["grid"]), layers)
 
 
-def spread(things: Sequence[Any], most: int) -> list[Any]:
+def spread(things: Sequence[Any] | np.ndarray, most: int) -> list[Any]:
     """Up to so many, evenly from first to last."""
     return [things[round(place)] for place in np.linspace(0, len(things) - 1, min(most, len(things)))]

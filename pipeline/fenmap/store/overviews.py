@@ -1,9 +1,33 @@
 """Ever coarser versions of a map. Each has half the rows and columns of the one before."""
 
-from collections.abc import Iterator
-from itertools import combinations, count
+from collections.abc import Iterator, Mapping
+from itertools import combinations, count, islice
+from typing import Any
 
 import numpy as np
+
+from fenmap.style import nodata_of
+
+
+def is_quantity(name: str, attributes: Mapping[str, Any], dtype: np.dtype) -> bool:
+    """Whether a mean of a layer's values means anything."""
+    return dtype.kind == "f" or attributes.get("units") == "percent" or name.endswith("_count")
+
+
+def pyramid(pixels: np.ndarray, name: str, attributes: Mapping[str, Any]) -> Iterator[np.ndarray]:
+    """Part of a layer on every level, from 0, which is the part itself."""
+    if not is_quantity(name, attributes, pixels.dtype):
+        return by_mode(pixels)
+    return by_mean(pixels, np.nan if pixels.dtype.kind == "f" else nodata_of(attributes))
+
+
+def reduced(pixels: np.ndarray, name: str, attributes: Mapping[str, Any], level: int) -> np.ndarray:
+    return next(islice(pyramid(pixels, name, attributes), level, None))
+
+
+def level_for(shape: tuple[int, ...], size: int) -> int:
+    """The first on which a map is at most `size` pixels a side."""
+    return ((max(shape[-2:]) - 1) // size).bit_length()
 
 
 def by_mode(pixels: np.ndarray) -> Iterator[np.ndarray]:
@@ -36,7 +60,7 @@ def by_mean(pixels: np.ndarray, nodata: float | None) -> Iterator[np.ndarray]:
     is_seen = ~np.isnan(pixels) if pixels.dtype.kind == "f" else pixels != (-1 if nodata is None else nodata)
     totals, counts = np.where(is_seen, pixels, 0), is_seen.view(np.uint8)
     for level in count(1):
-        totals = np.sum(_corners(totals), axis=0, dtype=np.float32)
+        totals = np.array(_corners(totals), np.float32).sum(axis=0)
         counts = np.sum(_corners(counts), axis=0, dtype=np.min_scalar_type(4**level))
         means = totals / np.maximum(counts, 1)
         means = means if pixels.dtype.kind == "f" else means.round()

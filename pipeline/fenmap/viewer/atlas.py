@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any, NamedTuple
 
@@ -55,8 +56,8 @@ class Atlas:
         layers = [{"name": one.name, "title": one.title, "labels": one.labels} for one in self.contents.layers.values()]
         plane = {"zoom": self.frame.zoom, "extent": self.frame.extent, "metres": self.frame.metres}
         store = {"name": self.contents.name, "complete": self.contents.attributes["complete"]}
-        labels = self.first.labels
-        start = {"layer": self.first.name, "label": labels[self.contents.clearest(self.first, range(len(labels)))]}
+        clearest = max(reversed(range(len(self.first.labels))), key=partial(self.contents.observed, self.first))
+        start = {"layer": self.first.name, "label": self.first.labels[clearest]}
         return Answer(store | plane | {"layers": layers, "start": start, "basemap": self.basemap})
 
     @validate_call

@@ -13,6 +13,7 @@ from fenmap.area import LONLAT, bounds, footprint
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
+from fenmap.store.overviews import level_for
 
 TILE = 256
 _MERCATOR, _EQUATOR, _MOST_LATITUDE = CRS("EPSG:3857"), 2 * math.pi * 6378137, 85.05
@@ -32,7 +33,7 @@ class Frame:
     def own(cls, grid: GeoBox) -> Self:
         """The store's own pixels, north up, which suit any CRS or none."""
         plane = grid.flipy() if grid.crs and grid.affine.e > 0 else grid
-        zoom = max(math.ceil(math.log2(max(grid.shape.yx) / TILE)), 0)
+        zoom = level_for(grid.shape.yx, TILE)
         return cls(grid, plane, zoom, Window.of(grid.shape.yx), pixel_metres(grid) if grid.crs else None)
 
     @classmethod

@@ -1,0 +1,92 @@
+"""The scenes of a store, the doubtful ones first."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fenmap.dynamics.outliers import find_outliers
+from fenmap.period import Period
+from fenmap.store.base import Record
+from fenmap.store.contents import Contents, spread
+
+_CLEAR = 0.9  # of the most that any date observes
+_LEAST_LEAP = 0.01  # km2
+_SHARE_FOR_DOUBTS = 0.75  # of the pictures, so that there are good scenes to compare with
+
+
+@dataclass(frozen=True)
+class Day:
+    step: int
+    label: str
+    about: Record  # its entry in the store's `dates`
+    is_clear: bool
+    is_outlier: bool
+
+    @property
+    def observed(self) -> float:
+        return self.about.get("observed", 0)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A map that was written from an array has no scenes. It stands for one with no id."""
+
+    day: Day
+    id: str
+    about: Record
+
+    @property
+    def failure(self) -> str | None:
+        return self.day.about.get("failures", {}).get(self.id)
+
+    @cached_property
+    def doubts(self) -> dict[str, int]:
+        """Each reason to look twice, with its weight."""
+        coding, is_water = self.about.get("radiometry", {}), "water_km2" in self.day.about
+        is_guessed = coding.get("reason", "").startswith("pixels") and self.about.get("level") != "counts"
+        reasons = {
+            "It could not be read": 32 * bool(self.failure),
+            "Its date is unfinished": 16 * ("observed" not in self.day.about),
+            "The water area leaps from the dates around it": 8 * self.day.is_outlier,
+            "Sun glint can hide water": 4 * (is_water and self.about.get("glint") == "glint"),
+            "With no cloud mask, any cloud is mapped as ground": 2 * (self.about.get("cloud_mask") == "none"),
+            "Its scale and offset were judged from the pixels": int(is_guessed),
+        }
+        return {reason: weight for reason, weight in reasons.items() if weight}
+
+
+def days_of(contents: Contents, period: Period) -> list[Day]:
+    """Empty for a store that does not keep a map for each day."""
+    if not (dates := contents.attributes.get("dates")):
+        return []
+    layer = contents.main
+    records = [dates[str(day)] for day in layer.days]
+    shares = np.array([record.get("observed", 0) for record in records])
+    is_clear = (shares >= _CLEAR * shares.max()) & (shares > 0)
+    areas = np.where(is_clear, [[record.get("water_km2", np.nan) for record in records]], np.nan)
+    leaps = np.zeros(areas.shape, bool)
+    if np.isfinite(areas).sum() > 2:
+        leaps = find_outliers(areas, np.zeros_like(areas), np.array([_LEAST_LEAP]))
+    return [
+        Day(step, layer.labels[step], records[step], bool(is_clear[step]), bool(leaps[0, step]))
+        for step in layer.steps(period)
+    ]
+
+
+def ranked(days: list[Day]) -> list[Scene]:
+    scenes = (Scene(day, *pair) for day in days for pair in (day.about["scenes"] or {"": {}}).items())
+    return sorted(scenes, key=lambda scene: -sum(scene.doubts.values()))
+
+
+def to_picture(scenes: list[Scene], most: int) -> list[Scene]:
+    """The most doubtful, and then clear ones from all through the period."""
+    if len(scenes) <= most:
+        return scenes
+    seen = [scene for scene in scenes if scene.day.observed and not scene.failure]
+    doubtful, plain = ([scene for scene in seen if bool(scene.doubts) == kind] for kind in (True, False))
+    doubtful.sort(key=lambda scene: (-sum(scene.doubts.values()), -scene.day.observed))
+    doubtful = doubtful[: max(round(most * _SHARE_FOR_DOUBTS), most - len(plain))]
+    room = most - len(doubtful)
+    clearest = sorted(plain, key=lambda scene: -scene.day.observed)[: max(room, sum(s.day.is_clear for s in plain))]
+    return doubtful + spread(sorted(clearest, key=lambda scene: scene.day.step), room)
