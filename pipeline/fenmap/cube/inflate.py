@@ -26,7 +26,7 @@ def inflate(file: rasterio.DatasetReader, layers: tuple[int, ...], box: Window, 
     (height, width), kind = file.block_shapes[0], np.dtype(_UNSIGNED[file.dtypes[0]])
     depth = file.count if structure["INTERLEAVE"] == "PIXEL" else 1
     row_bytes = width * depth * kind.itemsize
-    with open(file.name, "rb", buffering=0) as raw:
+    with Path(file.name).open("rb", buffering=0) as raw:
         if raw.read(2) != _LITTLE_ENDIAN:
             return False
         for part in box.tiles(height, width):
