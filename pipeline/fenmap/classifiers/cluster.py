@@ -12,7 +12,7 @@ from fenmap.classifiers.base import Detector, Model
 from fenmap.classifiers.physics import conditions, dryness, mean_spectra
 from fenmap.kernel import kernel
 
-_SAMPLE_SIZES = (500, 2000, 500)  # at most this many plainly wet, doubtful and plainly dry pixels
+_SAMPLE_SIZES = (250, 1000, 250)  # at most this many plainly wet, doubtful and plainly dry pixels
 _CLUSTERS = 32
 _NOISE = 0.003  # of surface reflectance: no cluster is truly tighter
 _DOUBT = _NOISE  # of dryness: any wider, and a lake's area moves by 1% with the sample

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -126,6 +126,11 @@ def _longer_side(grid: GeoBox) -> float:
     if grid.crs is None or not grid.crs.geographic:
         return pixel_metres(grid)
     return float(np.linalg.norm(pixel_frame(grid, grid.width / 2, grid.height / 2), axis=0).max())
+
+
+def key_of(grid: GeoBox) -> Hashable:
+    """For caches. Hashing the grid itself spells out its CRS each time."""
+    return grid.shape.yx, grid.affine, str(grid.crs)
 
 
 def coarser(grid: GeoBox, stride: int) -> GeoBox:

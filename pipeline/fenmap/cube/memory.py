@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
 T = TypeVar("T")
@@ -70,6 +71,9 @@ class Memory:
         with self._lock:
             self._entries.clear()
 
+
+# Having freed so large a block, glibc keeps tile-sized ones instead of asking the system for zeroed pages each time.
+np.empty(31 << 20, np.uint8)
 
 PIXELS = Memory(256 << 20)  # counts bytes
 FACTS = Memory(4096)  # counts entries

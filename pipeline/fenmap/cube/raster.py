@@ -8,7 +8,7 @@ import rasterio
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.access import Route, with_file
-from fenmap.cube.grid import coarser, window_of
+from fenmap.cube.grid import coarser, key_of, window_of
 from fenmap.cube.inflate import inflate
 from fenmap.cube.memory import FACTS, PIXELS
 from fenmap.cube.window import Window
@@ -116,7 +116,7 @@ class Raster:
         focus, own = self.focus, self.header.geobox
         if focus is None or self.overview is not None or self.thinning > 1:
             return None
-        return FACTS.get(("near", focus, own), lambda: window_of(focus, own).padded(_FOCUS_MARGIN))
+        return FACTS.get(("near", key_of(focus), key_of(own)), lambda: window_of(focus, own).padded(_FOCUS_MARGIN))
 
     def _open(self, path: str) -> rasterio.DatasetReader:
         level = {} if self.overview is None else {"overview_level": self.overview}
