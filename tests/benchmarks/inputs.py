@@ -1,4 +1,4 @@
-"""Full-size inputs made from the demo scene. They are kept in build/bench, about 4 GB."""
+"""Full-size inputs made from the demo scene. They are kept in build/bench, about 7 GB."""
 
 import json
 from functools import wraps
@@ -65,6 +65,44 @@ def sentinel_cogs(folder):
         items.append(scenes.write_scene(folder, f"scene-{number}", counts, scl, cog=earth_search_cog, **place))
     for count in (1, 2, 4):
         scenes.write_items(folder / f"{count}.json", *items[:count])
+
+
+def lone_scene(folder, size, bands, profile, **place):
+    counts = {band: pixels for band, pixels in scenes.coast(size).items() if band in bands}
+    scl = np.where(clouds(size // 2, 0), scenes.CLOUD, scenes.CLEAR)
+    item = scenes.write_scene(folder.parent, folder.name, counts, scl, cog=profile, **place)
+    scenes.write_items(folder / "items.json", item)
+    return item
+
+
+@kept
+def other_formats(folder):
+    """One scene in each, with only the bands that the default method reads."""
+    plain = {"driver": "GTiff", "nodata": 0, "num_threads": "all_cpus"}
+    for name, profile in {
+        "lzw_256_no_overviews": plain | {"compress": "lzw", "tiled": True},
+        "zstd_512": earth_search_cog("swir16") | {"compress": "zstd", "level": 1},
+        "deflate_2048_no_predictor": earth_search_cog("green") | {"predictor": "no", "blocksize": 2048},
+        "deflate_strips": plain | {"compress": "deflate", "predictor": 2},
+        "raw_strips": plain,
+    }.items():
+        lone_scene(folder / name, TILE, ("green", "nir", "swir16"), lambda _, profile=profile: profile)
+
+
+@kept
+def small_scenes(folder):
+    """200 dates of 512 x 512 pixels."""
+    days = map(str, np.datetime64("2021-01-01") + 5 * np.arange(200))
+    items = [
+        lone_scene(folder / day, 512, ("green", "nir", "swir16", "swir22"), earth_search_cog, day=day) for day in days
+    ]
+    scenes.write_items(folder / "items.json", *items)
+
+
+@kept
+def for_waterdetect(folder):
+    for size in (TILE // 2, TILE):
+        lone_scene(folder / str(size), size, ("green", "red", "nir", "swir16", "swir22"), earth_search_cog)
 
 
 def cloudy_coast(size):

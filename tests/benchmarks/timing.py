@@ -31,10 +31,21 @@ def measure(command):
     return time.perf_counter() - started, peak
 
 
+def cpu_of_children():
+    return sum(os.times()[2:4])
+
+
+def measure_with_cpu(command):
+    before = cpu_of_children()
+    return *measure(command), cpu_of_children() - before
+
+
 def compare(title, **commands):
     """Take turns, so that a noisy minute hits every command alike. Times are relative to the first."""
     print(f"\n{title}")
-    rounds = [[measure(command) for command in commands.values()] for _ in range(ROUNDS)]
-    walls = [statistics.median(wall for wall, _ in runs) for runs in zip(*rounds, strict=True)]
-    for name, wall, runs in zip(commands, walls, zip(*rounds, strict=True), strict=True):
-        print(f"  {name:<10} {wall:6.2f} s {wall / walls[0]:6.2f}x {max(peak for _, peak in runs) / 2**30:6.2f} GiB")
+    rounds = [[measure_with_cpu(command) for command in commands.values()] for _ in range(ROUNDS)]
+    first = statistics.median(runs[0][0] for runs in rounds)
+    for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
+        walls, peaks, cpus = zip(*runs, strict=True)
+        wall, cpu = statistics.median(walls), statistics.median(cpus)
+        print(f"  {name:<10} {wall:6.2f} s {wall / first:6.2f}x {cpu:6.1f} CPU s {max(peaks) / 2**30:6.2f} GiB")

@@ -8,11 +8,12 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import rasterio
 
 import fenmap
 from benchmarks import inputs
-from benchmarks.timing import FENMAP, LOOPBACK, OUT, YARDSTICK, compare, measure
+from benchmarks.timing import FENMAP, LOOPBACK, OUT, YARDSTICK, compare, measure, measure_with_cpu
 from fenmap.api import water_method
 from fenmap.engine.plan import plan_cube, plan_map
 from fenmap.engine.run import scene_work
@@ -40,10 +41,7 @@ def scene():
 
 
 def mosaic():
-    items = inputs.sentinel_cogs() / "4.json"
-    compare(
-        "Four scenes", decode=[*YARDSTICK, "decode", *inputs.files_of(items)], cli=water(items), python=python(items)
-    )
+    against_decoding("Four scenes", inputs.sentinel_cogs() / "4.json")
 
 
 def reprojected():
@@ -61,6 +59,36 @@ def products():
     ):
         files = [file for file in folder.rglob("*") if re.search(pattern, file.name)]
         compare(title, decode=[*YARDSTICK, "decode", *files], cli=water(folder), python=python(folder))
+
+
+def against_decoding(title, items):
+    decode = [*YARDSTICK, "decode", *inputs.files_of(items)]
+    compare(title, decode=decode, cli=water(items), python=python(items))
+
+
+def formats():
+    for items in sorted(inputs.other_formats().glob("*/items.json")):
+        against_decoding(f"One scene, {items.parent.name.replace('_', ' ')}", items)
+
+
+def small():
+    items = inputs.small_scenes() / "items.json"
+    compare(
+        "200 scenes of 512 x 512", cli=water(items), python=python(items), recipe=[*YARDSTICK, "recipe", items, OUT]
+    )
+
+
+def waterdetect():
+    script = Path(__file__).with_name("peer_waterdetect.py")
+    if not (peer := os.environ.get("WATERDETECT_PYTHON")):
+        print(f"\nWaterDetect: skipped. See {script}")
+        return
+    for size in (inputs.TILE // 2, inputs.TILE):
+        folder = inputs.for_waterdetect() / str(size)
+        if (needed := 180 * size**2) > psutil.virtual_memory().available:
+            print(f"\nWaterDetect on {size} x {size} pixels: skipped, as it needs {needed / 2**30:.0f} GiB")
+        else:
+            compare(f"{size} x {size} pixels", cli=water(folder / "items.json"), waterdetect=[peer, script, folder])
 
 
 @contextmanager
@@ -86,9 +114,7 @@ def http():
 
 def lake():
     items, area = inputs.small_lake() / "items.json", scenes.lonlat_box(8000, 8000, 13_000, 13_000)
-    before = os.times()
-    wall, _ = measure(water(items, "--aoi", area))
-    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    wall, _, cpu = measure_with_cpu(water(items, "--aoi", area))
     print(f"\n500 x 500 pixels across four blocks, 200 dates: {wall:.1f} s, {cpu / 200:.3f} CPU s a date")
     for latency in (0, 0.05):
         with over_http(items, "lake", latency=latency) as (source, url):
@@ -172,4 +198,20 @@ def fit():
     print(f"\nFitting a scene, reading its sample included: {statistics.median(seconds[1:]):.2f} CPU s")
 
 
-CASES = startup, scene, mosaic, reprojected, products, http, lake, summarize, series, plan, scale, fit
+CASES = (
+    startup,
+    scene,
+    mosaic,
+    reprojected,
+    products,
+    formats,
+    small,
+    waterdetect,
+    http,
+    lake,
+    summarize,
+    series,
+    plan,
+    scale,
+    fit,
+)
