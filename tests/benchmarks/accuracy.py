@@ -16,7 +16,7 @@ def class_maps(folder):
     scenes.write_raster(folder / "map.tif", mapped, **tiled)
     scenes.write_raster(folder / "tiled.tif", truth, **tiled)
     scenes.write_raster(folder / "strips.tif", truth.astype("int16"), compress="lzw", nodata=-1)
-    scenes.write_raster(folder / "small.tif", truth[:64, :64], **tiled)
+    scenes.write_raster(folder / "small.tif", truth[::100, ::100], **tiled)
     scenes.write_raster(folder / "map_30m.tif", mapped[1::3, 1::3], 30, **tiled)
     water_store(folder / "water.zarr", [mapped == 1], ["2024-03-01"], corner=(scenes.WEST, scenes.NORTH))
 

@@ -51,6 +51,8 @@ class Layer(ABC):
 
     def codes(self, grid: GeoBox, window: Window) -> np.ndarray:
         """The value under each pixel's centre, or the commonest in it. The nodata value may stay as it is."""
+        if self.placed(grid) == grid:
+            return self.coded(self.read(window))
         if self.fineness(grid) == 1:
             return self._nearest(grid, window, 1)
         codes = np.full(window.shape, BLANK, np.uint16)
@@ -143,14 +145,15 @@ def _vote(fine: np.ndarray, winners: np.ndarray, counts: np.ndarray) -> None:
     by, votes = fine.shape[0] // winners.shape[0], np.zeros(BLANK + 1, np.uint16)
     for y in range(winners.shape[0]):
         for x in range(winners.shape[1]):
-            best = fine[y * by + by // 2, x * by + by // 2]
+            best, most = fine[y * by + by // 2, x * by + by // 2], 0
             for row in range(y * by, y * by + by):
                 for column in range(x * by, x * by + by):
-                    votes[fine[row, column]] += 1
-            most = votes[best]
-            for row in range(y * by, y * by + by):
-                for column in range(x * by, x * by + by):
-                    code = fine[row, column]
+                    most += fine[row, np.uintp(column)] == best
+            if 2 * most < by * by:  # else the middle has won already
+                block = fine[y * by : y * by + by, x * by : x * by + by]
+                for code in block.flat:
+                    votes[code] += 1
+                for code in block.flat:
                     if votes[code] > most:
                         best, most = code, votes[code]
                     votes[code] = 0
