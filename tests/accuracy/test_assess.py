@@ -72,6 +72,10 @@ def test_two_rasters_give_scikit_learns_figures(tmp_path_factory, seed, dtype, f
          [[1, 1], [0, 2]]),
         (row([1, 0, 0]), [4, 1, 2], "4=water", "land water", [[2, 0], [0, 1]]),
         (row([1, 2, 3, 3], **COVER), [0, 0, 1, 0], None, "land water", [[2, 1], [0, 1]]),
+        (row([1, 2, 2], flag_values=[1, 2], class_names=["non-water", "Water"]), ["bog", "sea", "bog"], None,
+         "land water", [[1, 1], [0, 1]]),
+        (row([1, 0, 0]), ["bog", "water", "bog"], "bog=1,*=0", "0 1", [[1, 0], [1, 1]]),
+        (row([1, 0]), ["bog", "bog"], "*=land", "land water", [[1, 1], [0, 0]]),
         (row([1, 0, 1]), [255, 0, 0], None, "0 1", [[1, 1], [0, 1]]),
     ],
 )  # fmt: skip

@@ -72,7 +72,7 @@ def test_points_and_specks_take_the_pixel_under_them():
 @pytest.mark.parametrize(
     ("typed", "names"),
     [
-        (["Open water", "open  water ", "Open water", "forest", "NA"], ("forest", "Open water")),
+        (["Open water", "open  water ", "Open water", "forest", "forest", "forest.", "NA"], ("forest", "Open water")),
         ([10.0, 2.0, np.nan, 1.0], ("1", "2", "10")),
         (["10", "2.0", "02"], ("2", "10")),
     ],

@@ -1,6 +1,7 @@
 """Deciding which of the reference's classes is which of the map's."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,7 @@ _WATER = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|floo
 _NOT_WATER = (
     r"\b(non?|not|never) ?(water|wet|flood)|melon|shed|hyacinth|logged|(river|lake|sea) (bank|bed|shore|ice)|wet \w"
 )
-_LAND = r"\b(land|dry|no|false)\b|\b(non?|not) ?water"
+_LAND = r"(dry )?land|dry|no|false|other|background|(non?|not|never) ?(water|wet|flood(ed)?)"
 _UNKNOWN = r"(clouds?|cloudy|unknown|unsure|no ?data)"
 _BETTER = 0.2  # of overall accuracy: by this much, another pairing shows that the numbers mean something else
 
@@ -36,13 +37,10 @@ class Matching:
         return sorted(names, key=float) if all(map(is_number, names)) else sorted(names, key=UNCLASSIFIED.__eq__)
 
     @property
-    def unmatched(self) -> list[str]:
-        return [name for name in dict.fromkeys(self.reference.values()) if name not in self.map.values()]
-
-    @property
     def water(self) -> list[str]:
         """The classes that are water."""
-        return [name for name in self.classes if _is_water(name) or (_mask(self.map) and name in ("1", "255"))]
+        sides = _sides(self.map) or _folded(self.map)
+        return [name for code, name in self.map.items() if sides[code] == "water"]
 
 
 def read_match(match: Any) -> dict[str, str]:
@@ -57,64 +55,69 @@ def match_classes(
     reference: Names, mapped: Names, synonyms: Sequence[Sequence[str]], given: Mapping[str, str], pairs: Pairs
 ) -> Matching:
     """`given` comes first. Then water against the rest, if one side is a water map; then names; then numbers."""
-    if _mask(mapped) and any(map(_is_water, [*reference.values(), *given.values()])):
-        mapped = {0: "land", max(*mapped, 1): "water"}
-    chosen = _chosen(reference, mapped, given)
+    sides, notes = _sides(mapped), []
+    if (
+        _is_numeric(mapped)
+        and not any(map(_is_water, given.values() or reference.values()))
+        and "land" not in given.values()
+    ):
+        sides = {}  # a mask of something else, for all we know
+    elif sides:
+        notes, sides = _folding(mapped, sides), {0: "land", 1: "water"} | sides
+    chosen = _chosen(reference, [mapped, sides], given)
     rest = {code: name for code, name in reference.items() if code not in chosen}
-    if set(mapped.values()) == {"land", "water"}:
-        matching = _as_water(rest, mapped, chosen)
+    if sides:
+        matching = _as_water(rest, sides, chosen)
     elif not given and (found := _against_mask(reference, mapped)):
         return found
     else:
         matching = _by_name(rest, mapped, synonyms, bool(chosen), pairs)
     matching.reference |= {code: matching.map[to] for code, to in chosen.items() if to is not None}
-    if matching.unmatched:
-        matching.notes.append(f"Not on the map, so counted as errors: {', '.join(matching.unmatched)}. See --match.")
+    matching.notes += notes
     return matching
 
 
-def _chosen(reference: Names, mapped: Names, given: Mapping[str, str]) -> dict[int, int | None]:
+def _chosen(reference: Names, namings: Sequence[Names], given: Mapping[str, str]) -> dict[int, int | None]:
     """From reference code to map code, or to None for a class to leave out."""
-    ours = {str(code): code for code in mapped} | {class_key(name): code for code, name in mapped.items()}
+    named = {class_key(name): code for names in namings for code, name in names.items()}
+    ours = {str(code): code for code in named.values()} | named
     chosen: dict[int, int | None] = {}
     for theirs, target in sorted(given.items(), key=lambda pair: pair[0] == "*"):
         codes = [code for code, name in reference.items() if class_key(name) == class_key(theirs)]
         if theirs == "*":
-            codes = [code for code, name in reference.items() if code not in chosen and _find(name, mapped) is None]
+            codes = [code for code, name in reference.items() if code not in chosen and class_key(name) not in named]
         elif not codes:
             raise unknown("reference class", theirs, reference.values())
         if target and class_key(target) not in ours:
-            raise unknown("map class", target, mapped.values())
+            raise unknown("map class", target, namings[0].values())
         chosen |= dict.fromkeys(codes, ours.get(class_key(target)))
     return chosen
 
 
 def _as_water(reference: Names, mapped: Names, chosen: Mapping[int, int | None]) -> Matching:
     """Against a water map, every other class is land."""
-    if not chosen and (mask := _mask(reference)):
-        return Matching(mask, dict(mapped))
     known = {code: name for code, name in reference.items() if not re.fullmatch(_UNKNOWN, _words(name))}
-    folded = {code: "water" if _is_water(name) else "land" for code, name in known.items()}
-    if not (chosen or "water" in folded.values() or all(re.search(_LAND, _words(name)) for name in known.values())):
-        raise InputError(
-            f"Which of the reference's classes is water? It has: {', '.join(reference.values())}. "
-            "Say so with --match 'CLASS=water', or with --match '*=land' if none is."
-        )
+    is_told = any(to is not None for to in chosen.values())
+    if is_told or not (folded := _sides(known)):
+        folded = _folded(known)
+        if not is_told and "water" not in folded.values():
+            raise InputError(
+                f"Which of the reference's classes is water? It has: {_listed(reference)}. "
+                "Say so with --match 'CLASS=water', or with --match '*=land' if none is."
+            )
     return Matching(folded, dict(mapped), _folding(reference, folded))
 
 
 def _against_mask(reference: Names, mapped: Names) -> Matching | None:
-    """A reference of only water and land, for a map that calls them something else."""
-    sides = _mask(reference) or {code: class_key(name) for code, name in reference.items()}
-    if set(sides.values()) != {"land", "water"}:
+    """A reference of only water and land, for a map that is no water map."""
+    if not {"land", "water"} <= set((sides := _sides(reference)).values()):
         return None
-    if (ours := _mask(mapped)) and _is_numeric(reference):
+    if _is_numeric(reference) and (ours := _sides(mapped)):  # two masks, of 1 or of 255
         names = {side: mapped[code] for code, side in ours.items()}
         return Matching({code: names.get(side, reference[code]) for code, side in sides.items()}, dict(mapped))
-    if not any(map(_is_water, mapped.values())) or _find("land", mapped) is not None:
+    if "water" not in (ours := _folded(mapped)).values():
         return None
-    ours = {code: name if name == UNCLASSIFIED else ("land", "water")[_is_water(name)] for code, name in mapped.items()}
-    return Matching(sides, ours, _folding(mapped, ours))
+    return Matching(sides, ours, _folding(reference, sides) + _folding(mapped, ours))
 
 
 def _folding(names: Names, folded: Names) -> list[str]:
@@ -138,8 +141,8 @@ def _by_name(
         notes.append(f"Matched by number: {', '.join(f'{code}={mapped[code]}' for code in links.values())}.")
     if not links and not is_begun:
         raise InputError(
-            f"No class of the reference ({', '.join(reference.values())}) is one of the map's "
-            f"({', '.join(mapped.values())}). Choose another --field, or pair them with --match 'REFERENCE=MAP,...'."
+            f"No class of the reference ({_listed(reference)}) is one of the map's "
+            f"({_listed(mapped)}). Choose another --field, or pair them with --match 'REFERENCE=MAP,...'."
         )
     # A name says more than a number.
     ours = dict(mapped) | {to: reference[code] for code, to in links.items() if is_number(mapped[to])}
@@ -166,18 +169,30 @@ def _check_numbering(links: Mapping[int, int], reference: Names, mapped: Names, 
         )
 
 
+def _listed(names: Names) -> str:
+    return textwrap.shorten(", ".join(names.values()), 300, placeholder=" ...")
+
+
 def _find(name: str, names: Names) -> int | None:
     return next((code for code, other in names.items() if class_key(other) == class_key(name)), None)
 
 
 def _is_numeric(names: Names) -> bool:
-    return all(map(is_number, names.values()))
+    return all(is_number(name) for name in names.values() if name != UNCLASSIFIED)
 
 
-def _mask(names: Names) -> dict[int, str]:
-    """Land and water, if there is only 0 and either 1 or 255."""
-    is_mask = any(set(names.values()) <= {"0", high} for high in ("1", "255"))
-    return {code: "land" if name == "0" else "water" for code, name in names.items()} if is_mask else {}
+def _folded(names: Names) -> dict[int, str]:
+    return {code: name if name == UNCLASSIFIED else ("land", "water")[_is_water(name)] for code, name in names.items()}
+
+
+def _sides(names: Names) -> dict[int, str]:
+    """Land and water, if the classes are no more than that: 0 and 1, 0 and 255, or such as dry and flooded."""
+    classes = set(names.values()) - {UNCLASSIFIED}
+    if classes <= {"0", "1"} or classes <= {"0", "255"}:
+        return {code: {"0": "land", UNCLASSIFIED: name}.get(name, "water") for code, name in names.items()}
+    wet = set(filter(_is_water, classes))
+    is_plain = len(wet) <= 1 and len(classes - wet) == 1 and re.fullmatch(_LAND, _words(min(classes - wet)))
+    return _folded(names) if is_plain else {}
 
 
 def _words(name: str) -> str:

@@ -50,6 +50,8 @@ def assess(
     truth = _open_reference(reference, field, crs, read_period(dates))
     stratified = stratified or getattr(truth, "strata", None) is not None
     _check_options(mapped, truth, balanced, stratified, by_size)
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
     if difference:
         _check_difference(Path(difference), overwrite, map, reference)
 
@@ -149,9 +151,12 @@ def _scored(mapped: Layer, truth: Any, matching: Matching, pairs: Pairs, conflic
         "Points and polygons off the map": 0 if is_raster else truth.off(mapped.geobox),
     }
     notes = [*maps.notes_on(mapped), *maps.notes_on(truth), *matching.notes]
+    unmatched = [classes[at] for at in used if classes[at] not in matching.map.values()]
+    if unmatched:
+        notes.append(f"Not on the map, so counted as errors: {', '.join(unmatched)}. See --match.")
     return Assessment(
         _short(mapped.origin), _short(truth.origin), list(getattr(mapped, "days", ())), [classes[at] for at in used],
-        counts, unobserved, conflicts, matching.unmatched, maps.is_complete(mapped) and maps.is_complete(truth),
+        counts, unobserved, conflicts, unmatched, maps.is_complete(mapped) and maps.is_complete(truth),
         notes + [f"{what}, left out: {number:,}." for what, number in left_out.items() if number],
         similarity_index=100 * (1 - counts.overall_accuracy) if is_raster else None,
     )  # fmt: skip

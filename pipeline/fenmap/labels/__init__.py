@@ -29,7 +29,7 @@ def read_labels(source: Any, field: str | None = None, crs: Any = None, *, densi
         return source
     crs = None if crs is None else _read_crs(crs)
     if isinstance(source, str | PathLike):
-        href, source = str(source), Path(source)
+        href, source = str(source), Path(source).expanduser()
         if not is_remote(href) and not source.exists():
             raise InputError(f"The labels '{href}' do not exist.")
         if is_remote(href) or source.suffix.lower() in _RASTERS:
@@ -54,7 +54,7 @@ def read_samples(path: Any, field: str | None = None, *, ignore_positions: bool 
         return None
     from fenmap.labels.vectors import samples_from_table
 
-    return samples_from_table(Path(path), field, ignore_positions)
+    return samples_from_table(Path(path).expanduser(), field, ignore_positions)
 
 
 def _is_table(source: Any) -> bool:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 
 from fenmap.area import footprint
-from fenmap.cube.access import Route, route_to, with_file
+from fenmap.cube.access import Route, is_remote, route_to, with_file
 from fenmap.cube.grid import window_around, window_of
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.resample import nearest
@@ -182,6 +183,7 @@ class FileLayer(Layer):
 def open_layer(href: str, field: str | None = None, crs: CRS | None = None, option: str = "--field") -> FileLayer:
     """`field` is a band's description or number, given as `option`. `crs` is for a file that has none."""
     origin, route = redact(href), route_to(href, (), False, False)
+    href = href if is_remote(href) else str(Path(href).expanduser().absolute())  # workers have their own folder
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # such a file is matched by its size
 
     def describe(path: str) -> FileLayer:
@@ -195,7 +197,8 @@ def open_layer(href: str, field: str | None = None, crs: CRS | None = None, opti
     try:
         return with_file(href, route, describe)
     except ReadError as error:
-        raise InputError(str(error)) from None
+        cause = str(error).removeprefix(f"Cannot read {href}: ")
+        raise InputError(cause if origin in cause else str(error)) from None
 
 
 def _band(file: Any, field: str | None, origin: str, option: str) -> int:

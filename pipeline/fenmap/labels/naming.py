@@ -28,7 +28,7 @@ def spelling(value: object) -> str:
 
 def class_key(name: str) -> str:
     """Equal for two spellings of one class."""
-    return re.sub(r"[\s_]", "", spelling(name)).casefold()
+    return re.sub(r"[\s_\0\u200b-\u200f\ufeff]|\.$", "", spelling(unicodedata.normalize("NFKC", name))).casefold()
 
 
 def title_key(title: object) -> str:

@@ -1,7 +1,7 @@
 """Labelled polygons and points, placed on a grid as runs of pixels."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -13,7 +13,9 @@ from fenmap.dynamics.outlines import _placed, _valid
 from fenmap.dynamics.runs import Runs
 from fenmap.errors import InputError
 from fenmap.labels.base import Labelled, Labels
-from fenmap.labels.columns import ClassColumn
+
+if TYPE_CHECKING:  # workers need no pandas
+    from fenmap.labels.columns import ClassColumn
 
 PIXELS = "pixels"  # in place of a CRS: x is a column and y a row
 _TIE = 1e-6  # pixels: a point on an edge always takes the same one
@@ -65,7 +67,7 @@ class Shapes(Labels):
     """One geometry for each row of the file. Without a CRS they are taken to be in the grid's, or else in degrees."""
 
     origin: str
-    column: ClassColumn
+    column: "ClassColumn"
     geometries: np.ndarray
     crs: Any
     strata: np.ndarray | None = None  # of a stratified sample: each row's stratum, and that stratum's km2
@@ -120,14 +122,14 @@ class Shapes(Labels):
         return int(self._usable.sum()) - np.unique(placed.groups[placed.runs.owner]).size
 
     def _possible_crs(self, grid: GeoBox) -> list[Any]:
-        if self.crs is not None and self.crs is not PIXELS and grid.crs is None:
+        if self.crs is not None and self.crs != PIXELS and grid.crs is None:
             raise InputError(f"The map has no CRS, so {self.origin} cannot be placed. Give it one, or label by row.")
         if self.crs is not None:
             return [self.crs]
         return [grid.crs, LONLAT] if grid.crs and is_in_degrees(self.geometries) else [grid.crs]
 
     def _likely_cause(self, grid: GeoBox) -> str:
-        if self.crs is PIXELS:
+        if self.crs == PIXELS:
             return f"It has {grid.height:,} rows and {grid.width:,} columns, counted from 0."
         if not self._usable.any():
             return "No labelled row has a position."
@@ -156,7 +158,7 @@ def _runs(parts: np.ndarray, crs: Any, grid: GeoBox) -> Runs:
     if crs == grid.crs:
         placed[~is_polygon] = parts[~is_polygon]
         placed = shapely.transform(placed, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
-    elif crs is PIXELS:
+    elif crs == PIXELS:
         placed = parts
     else:
         placed[is_polygon] = _placed(placed[is_polygon], crs, grid)[0]

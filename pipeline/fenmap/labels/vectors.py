@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,12 +40,12 @@ def from_vectors(source: Any, field: str | None, crs: CRS | None) -> Shapes:
     origin = str(source) if isinstance(source, Path) else "the table of labels"
     frame = read_vectors(source, points=True) if isinstance(source, Path) else source
     if not hasattr(frame, "to_crs"):
-        return _from_columns(frame, lambda place: frame.iloc[:, place].to_numpy(float), field, crs, origin)
+        return _from_columns(frame, partial(_numbers, frame, origin), field, crs, origin)
     geometries, own = shapely.force_2d(frame.geometry.to_numpy()), frame.crs and CRS(frame.crs)
     if not own or (own.geographic and not is_in_degrees(geometries)):  # GeoJSON always claims degrees
         own = crs
     attributes = pd.DataFrame(frame).drop(columns=frame.geometry.name)
-    strata = _strata(attributes, lambda place: pd.to_numeric(attributes.iloc[:, place], errors="coerce"), origin)
+    strata = _strata(attributes, partial(_numbers, attributes, origin), origin)
     return Shapes(origin, read_classes(attributes, field, origin), geometries, own, strata)
 
 
@@ -71,6 +72,13 @@ def samples_from_table(path: Path, field: str | None, ignore_positions: bool) ->
     if not features:
         raise InputError(f"{path} has neither positions (lon and lat, x and y, or row and column) nor pixel values.")
     return Samples(features, column.names, column.classes[column.classes >= 0])
+
+
+def _numbers(frame: pd.DataFrame, origin: str, place: int) -> np.ndarray:
+    try:
+        return frame.iloc[:, place].to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"'{frame.columns[place]}' in {origin} must hold numbers: {error}") from None
 
 
 def _read(path: Path, field: str | None) -> Typed:
@@ -125,7 +133,7 @@ def _from_columns(
     return Shapes(origin, column, points, own, _strata(frame, numbers, origin))
 
 
-def _strata(frame: pd.DataFrame, numbers: Callable[[int], Any], origin: str) -> np.ndarray | None:
+def _strata(frame: pd.DataFrame, numbers: Callable[[int], np.ndarray], origin: str) -> np.ndarray | None:
     places = {title_key(title): place for place, title in enumerate(frame.columns)}
     if not {STRATUM, title_key(STRATUM_KM2)} <= places.keys():
         return None
