@@ -63,7 +63,8 @@ def is_stack(source: Any) -> bool:
     if not isinstance(source, str | PathLike):
         return hasattr(source, "dims")
     roots = (Path(source).expanduser() / name for name in ("zarr.json", ".zgroup"))
-    return str(source).rstrip("/").endswith(".zarr") or any(root.is_file() for root in roots)
+    endings = (".zarr", "") if str(source).startswith(("s3:", "gs:", "az:")) else (".zarr",)
+    return Path(source).suffix in endings or any(root.is_file() for root in roots)
 
 
 def open_map(source: Any, layer: str | None, period: Period) -> Layer:

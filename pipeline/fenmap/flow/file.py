@@ -15,7 +15,6 @@ from fenmap.flow.steps import Step, Value, commands, key_name, keys_of
 
 FORMAT_VERSION = "1"
 _MOST_BYTES, _MOST_STEPS, _MOST_LETTERS = 1 << 20, 1000, 100_000
-_REQUIRED = "required"
 _Pairs = dict[str, tuple[Node, Node]]  # by name: the key and its value
 
 
@@ -61,7 +60,7 @@ class _Reader:
     def fill(self, declared: dict[str, Node], given: dict[str, Any]) -> None:
         for name in given.keys() - declared.keys():
             raise unknown("input", name, declared) if declared else InputError(f"{self.path} has no inputs to set.")
-        lacking = (name for name, node in declared.items() if _is_null(node) or node.value == _REQUIRED)
+        lacking = (name for name, node in declared.items() if _is_required(node))
         if missing := [name for name in lacking if given.get(name) in (None, "")]:
             raise InputError(f"{self.path} needs {' '.join(f'--set {name}=VALUE' for name in missing)}")
         self.inputs["here"] = str(self.path.parent)
@@ -152,6 +151,10 @@ class _Reader:
 
 def _is_null(node: Node) -> bool:
     return node.tag.endswith(":null")
+
+
+def _is_required(node: Node) -> bool:
+    return _is_null(node) or (isinstance(node, ScalarNode) and node.value.lower() == "required")
 
 
 def _at_home(value: Value) -> Any:

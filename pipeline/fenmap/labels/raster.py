@@ -84,7 +84,7 @@ class RasterLabels(Labels):
         raise InputError(f"No label in {self.origin} is on the map. Check its place and its CRS.")
 
     def near(self, grid: GeoBox, window: Window) -> "RasterLabels":
-        assert self.names  # found once, and sent along
+        _ = self.names  # found once, and sent along
         return self
 
     def on(self, grid: GeoBox, window: Window, every_point: bool = False) -> Labelled:
