@@ -124,10 +124,10 @@ def test_one_bright_pixel_keeps_its_place_in_current_gdal(tmp_path, zarr_format)
 @pytest.mark.parametrize("size", [1, 3, 11])
 def test_polygons_are_whole_and_valid_across_seams(tmp_path, small_blocks, size):
     pixels = patchy((90, 100), [1, 1, 1, 1, 2, 2, 0, 255], size)
-    store = class_store(tmp_path / "s.zarr", [pixels], DAYS[:1], ["a", "b"], chunk=32)
+    store = class_store(tmp_path / "s.zarr", [pixels], DAYS[:1], ["land", "b"], chunk=32)
     frame = geopandas.read_file(fenmap.export(store, tmp_path / "out", polygons="gpkg", progress=False).files[0])
     assert frame.is_valid.all() and set(frame.date) == {DAYS[0]} and frame.crs == 32618
-    for name, value in (("a", 1), ("b", 2)):
+    for name, value in (("land", 1), ("b", 2)):
         sizes = np.bincount(ndimage.label(pixels == value)[0].ravel())[1:]
         assert sorted(frame[frame["class"] == name].area) == sorted(sizes * 100)
     transform = rasterio.transform.from_origin(*INLAND, 10, 10)

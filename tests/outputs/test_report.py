@@ -8,6 +8,7 @@ import subprocess
 import sys
 from html import unescape
 
+import geopandas
 import numpy as np
 import pytest
 from PIL import Image
@@ -22,6 +23,7 @@ from support.servers import file_server
 from support.stores import HOSTILE, checksums
 
 LAKE = scenes.lake()
+KM2 = (0.01 / 0.99964) ** 2  # a pixel on the ground, at UTM's scale there
 
 
 def page_of(store, **options):
@@ -77,6 +79,13 @@ def test_the_image_lines_up_with_its_map_and_masks(season):
     assert (masks[:225] == legend.rgb([legend.FLAGS[2]])).all() and "Masked cloud 25.0%" in text_of(page)
 
 
+def test_a_partly_hidden_date_is_doubtful_only_with_too_much_water(tmp_path):
+    maps = np.zeros((5, 100, 100), "uint8")
+    maps[:, :30], maps[1, 20:60], maps[3, :50], maps[3, 70:] = 1, 255, 1, 255
+    store = water_store(tmp_path / "s.zarr", maps, [f"2024-0{month}-01" for month in range(1, 6)])
+    assert list(fenmap.report(store, tmp_path / "r.html", scenes=0).doubtful) == ["2024-04-01"]
+
+
 def test_occurrence_counts_only_clear_looks(tmp_path, monkeypatch):
     maps = np.array([[[1, 0, 255, 1]], [[255, 0, 255, 0]], [[1, 0, 255, 255]]])
     store = water_store(tmp_path / "s.zarr", maps, ["2024-01-01", "2024-02-01", "2024-03-01"])
@@ -117,22 +126,31 @@ def made_again(store):
     return stored(again)
 
 
-def test_land_cover_with_its_areas_and_accuracy(lake, tmp_path):
-    store = tmp_path / "s.zarr"
-    fenmap.classify(lake, store, method="kmeans", classes=2, progress=False)
-    (folder := store / "records" / "assessments").mkdir()
-    record = {"overall_accuracy": 0.9, "kappa": 0.8, "n": 20, "classes": HOSTILE[:2], "reference": "<b>plots.gpkg"}
-    (folder / "a.json").write_text(json.dumps(record | {"confusion_matrix": [[10, 0], [2, 8]]}))
+def test_land_cover_with_its_areas_accuracy_and_change(tmp_path):
+    shrunk, store = LAKE & (np.arange(60) < 33), tmp_path / "s.zarr"
+    items = [
+        scenes.write_scene(tmp_path, day, scenes.painted(wet), day=day)
+        for day, wet in (("2023-03-01", LAKE), ("2024-03-01", shrunk))
+    ]
+    rows, columns = np.mgrid[1:60:3, 1:60:3].reshape(2, -1)
+    points = geopandas.points_from_xy(scenes.WEST + columns * 10 + 5, scenes.NORTH - rows * 10 - 5, crs=32618)
+    labels = geopandas.GeoDataFrame({"class": np.where(LAKE[rows, columns], *HOSTILE[:2])}, geometry=points)
+    model = fenmap.train(items[:1], labels=labels, method="mindist", progress=False)
+    fenmap.classify(items, store, model=model, majority=3, confidence=True, progress=False)
+    found = fenmap.assess(store, reference=labels, dates="2024")
     text = text_of(page := page_of(store))
-    assert f"km² ({LAKE.mean():.1%})" in text and "<script>" not in page
-    assert "=1+1 2 8 80.0% User's accuracy 83.3% 100.0%" in text
+    wet = stored(store).landcover.values == 1 + list(model.classes).index(HOSTILE[0])
+    assert f"{HOSTILE[0]} {wet[0].sum() * KM2:.3f} km² ({wet[0].mean():.1%})" in text and "<script>" not in page
+    assert found.overall_accuracy < 1 and f"Overall accuracy {found.overall_accuracy:.1%}" in text
     assert made_again(store).equals(stored(store))
+    fenmap.summarize(store, summary := tmp_path / "change.zarr", progress=False)
+    assert f"km² {HOSTILE[0]} =1+1 {(wet[0] & ~wet[1]).sum() * KM2:.3f}" in text_of(page_of(summary))
 
 
 def test_a_summary(season, tmp_path):
     fenmap.summarize(season, tmp_path / "s.zarr", coastline="none", allow_gaps=True, progress=False)
     text = text_of(page := page_of(tmp_path / "s.zarr"))
-    assert f"Permanent {LAKE.sum() / 1e4:.3f} km²" in text and "--dates 2024-01-01/2024-08-01" in text
+    assert f"Permanent {LAKE.sum() * KM2:.3f} km²" in text and "--dates 2024-01-01/2024-08-01" in text
     assert len(pictures(page, "occurrence")) == len(pictures(page, "permanence")) == 1
 
 

@@ -22,7 +22,6 @@ from fenmap.errors import InputError
 from fenmap.store.contents import StoredLayer
 
 MOST_CORNERS = 500_000  # a patch with more, such as a whole sea, is cut between two rows of blocks
-_BACKGROUND = (legend.LAND, legend.UNOBSERVED, legend.UNCLASSIFIED)  # classes in these colours get no polygons
 _LONGEST_EDGE = 32  # pixels, in GeoJSON: a straight edge bends in longitude and latitude
 _TRACED = 1024  # pixels a side: a speckled map has a polygon for every few of them
 _COLUMNS = {"value": pa.int32(), "class": pa.string(), "area_km2": pa.float64(), "geometry": pa.binary()}
@@ -53,7 +52,9 @@ def check_outlines(layer: StoredLayer, grid: GeoBox, min_area: float) -> None:
 
 def write_polygons(layer: StoredLayer, steps: Sequence[int], grid: GeoBox, min_area: float, path: Path) -> None:
     assert grid.crs is not None
-    names = {one.value: one.name for one in layer.style.classes if one.colour not in _BACKGROUND}
+    classes = [one for one in layer.style.classes if one.value not in (0, layer.nodata)]
+    is_cover = "class_names" in layer.attributes  # where the user's "land" is a class like any other
+    names = {one.value: one.name for one in classes if is_cover or one.colour != legend.LAND}
     schema = pa.schema(({"date": pa.string()} if layer.axis else {}) | _COLUMNS)
     is_geojson = path.suffix == ".geojson"
 

@@ -14,7 +14,7 @@ from fenmap.files import check_outputs, drafts_in
 from fenmap.kernel import IMPORT_LOCK
 from fenmap.period import read_period
 from fenmap.preprocess.indices import bands_of
-from fenmap.reports import recipe, sections
+from fenmap.reports import figures, recipe, sections
 from fenmap.reports.cards import Card
 from fenmap.reports.document import Document, Section, Text
 from fenmap.reports.scenes import Scene, days_of, ranked, to_picture
@@ -76,7 +76,7 @@ def report(
         if days:
             with IMPORT_LOCK:  # while the cards are read
                 import_module("fenmap.reports.charts")
-        whole = [*sections.maps(contents, days), *sections.areas(contents, days), *sections.accuracy(contents)]
+        whole = [*sections.maps(contents, days), *figures.areas(contents, days), *figures.accuracy(contents)]
         each = list(_scenes(listed, [card.section() for card in ready]))
     parts = [
         *sections.failures(listed),

@@ -24,6 +24,10 @@ _DOTS = 5000
 _SPECTRUM = ("green", "nir", "swir")
 _GLINT = {"glint": "likely", "possible": "possible", "none": "none"}
 _MASKS = {"product": "the product's", "screen": "fenmap's screen"}
+_LEVELS = {
+    "surface": "surface reflectance", "toa": "top-of-atmosphere reflectance", "counts": "raw counts",
+    "rayleigh": "top-of-atmosphere reflectance, less Rayleigh scattering",
+}  # fmt: skip
 Pair = Sequence[str]
 
 
@@ -134,14 +138,16 @@ class Card:
         yield "Masked", ", ".join(shares).replace(" 0.0%", " under 0.1%") or "nothing"
         if "cloud_mask" in about:
             yield "Cloud mask", _MASKS.get(about["cloud_mask"]) or about["cloud_mask"]
-        if self.scene.id:
+        if self.scene.id and self.contents.main.name == "water":
             angle = f", {about['glint_angle']:g}° from the sun's reflection" if "glint_angle" in about else ""
             yield "Sun glint", _GLINT.get(about.get("glint", ""), "unknown: no view angles") + angle
-            yield "Sensor", f"{(about['sensor'] or 'unknown').upper()}, {about['level']}"
+        if self.scene.id:
+            yield "Sensor", about["sensor"].upper() if about["sensor"] else "unknown"
+            yield "Values", _LEVELS.get(about["level"]) or about["level"]
         if coding := about.get("radiometry"):
             yield "Scale, offset", f"{coding['scale']:g}, {coding['offset']:g} ({coding['reason']})"
-        if about.get("rayleigh"):
-            yield "Haze", "Rayleigh scattering removed"
+        if found := about.get("sharpening"):
+            yield "Sharpening", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in found.items())
         if "threshold" in self.fit:
             yield "Threshold", f"{self.fit['threshold']:.3g}"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import shapely
 
+from fenmap.classifiers.applying import MODEL_KEY
 from fenmap.cube.scene import digest
 from fenmap.masks import DEFAULT_CLASSES
 from fenmap.reports.document import Block, Code, Section, Table, Text
@@ -19,12 +20,12 @@ _COMMANDS = {"water": "water", "landcover": "classify", "thermal": "sharpen"}
 _OUTPUT, _RECORDS = "again.zarr", "/records/scenes/*.json"
 # Settings that are options of the same name, on the command line as in Python.
 _OPTIONS = (
-    "method", "threshold", "probability", "confidence", "majority", "any_level", "footprint", "seed", "cloud_buffer",
+    "method", "threshold", "probability", "confidence", "majority", "any_level", "seed", "cloud_buffer",
     "screen", "max_slope", "scale", "offset", "bands", "min_occurrence", "min_looks", "permanent",
 )  # fmt: skip
 _TRANSLATED = (
     "algorithm", "index", "area", "crs", "resolution", "like", "mask", "rayleigh", "mask_file", "dem", "uncalibrated",
-    "composite", "units", "sharpening",
+    "composite",
 )  # fmt: skip
 _USUAL = {"probability": False, "confidence": False, "any_level": False, "majority": 1, "cloud_buffer": 0}
 
@@ -46,21 +47,24 @@ def _recipe(contents: Contents) -> Iterator[Block]:
     if "dates" not in attributes:
         periods = zip(("dates", "before", "after"), [given["period"], *given.get("change", ())], strict=False)
         options |= {name: "/".join(ends) for name, ends in periods}
-        yield Text("To make it again, put in the store of maps that it sums up, and any --coastline that you gave.")
+        coast = ", and any --coastline that you gave" * ("coastline" in given)
+        yield Text(f"To make it again, put in the store of maps that it sums up{coast}.")
         yield Code(_shell("summarize", ["MAPS.zarr"], options))
         return
     command, home, extra = _COMMANDS[attributes["fenmap_store"]], contents.objects.location, {}
     if "model" in given:
-        options |= {"method": None, "model": home, "water_class": given["water"] or None}
+        model = home if contents.objects.exists(MODEL_KEY) else "MODEL_FILE"
+        options |= {"method": None, "model": model, "water_class": given["water"] or None}
+        options["probability" if given["water"] else "confidence"] = options.pop("confidence", None)
     elif command == "sharpen":
-        options |= {"method": None}
+        options |= {"method": None, "footprint": given["sharpening"]["footprint"]}
     else:
         extra = {name: value for name, value in given.items() if name not in _OPTIONS + _TRANSLATED}
     sources, search = _sources(contents)
     options = {name: value for name, value in (options | search | _reading(given)).items() if value is not None}
     options["like"] = home
-    missing = [f"{name} ({given[name]['name']})" for name in ("mask_file", "dem") if given.get(name)]
-    missing += ["the area's file"] * (options.get("aoi") == "AREA_FILE") + ["the source"] * (sources == ["SOURCE"])
+    missing = [given[name]["name"] for name in ("mask_file", "dem") if given.get(name)]
+    missing += [word for word in ("SOURCE", "AREA_FILE", "MODEL_FILE") if word in [*sources, *options.values()]]
     yield Text(
         "With the fenmap that made it, this makes the same map again."
         + f" Put in the path of {' and of '.join(missing)}." * bool(missing)

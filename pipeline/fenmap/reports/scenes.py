@@ -11,7 +11,7 @@ from fenmap.store.base import Record
 from fenmap.store.contents import Contents, spread
 
 _CLEAR = 0.9  # of the most that any date observes
-_LEAST_LEAP = 0.01  # km2
+_LEAST_LEAP, _TOO_MUCH = 0.01, 1.1  # km2; and times the water of the clear dates on either side
 _SHARE_FOR_DOUBTS = 0.75  # of the pictures, so that there are good scenes to compare with
 
 
@@ -64,14 +64,21 @@ def days_of(contents: Contents, period: Period) -> list[Day]:
     records = [dates[str(day)] for day in layer.days]
     shares = np.array([record.get("observed", 0) for record in records])
     is_clear = (shares >= _CLEAR * shares.max()) & (shares > 0)
-    areas = np.where(is_clear, [[record.get("water_km2", np.nan) for record in records]], np.nan)
-    leaps = np.zeros(areas.shape, bool)
-    if np.isfinite(areas).sum() > 2:
-        leaps = find_outliers(areas, np.zeros_like(areas), np.array([_LEAST_LEAP]))
+    leaps = _leaps(np.array([record.get("water_km2", np.nan) for record in records]), is_clear)
     return [
-        Day(step, layer.labels[step], records[step], bool(is_clear[step]), bool(leaps[0, step]))
+        Day(step, layer.labels[step], records[step], bool(is_clear[step]), bool(leaps[step]))
         for step in layer.steps(period)
     ]
+
+
+def _leaps(areas: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
+    """A date that is partly hidden can only be seen to have too much water."""
+    if np.isfinite(clear := np.where(is_clear, [areas], np.nan)).sum() < 3:
+        return np.zeros(areas.shape, bool)
+    leaps = find_outliers(clear, np.zeros_like(clear), np.array([_LEAST_LEAP]))[0]
+    sound = np.flatnonzero(is_clear & ~leaps)
+    around = sound.take(np.searchsorted(sound, np.arange(areas.size)) + np.array([[-1], [0]]), mode="clip")
+    return leaps | (~is_clear & (areas > _TOO_MUCH * areas[around].max(axis=0) + _LEAST_LEAP))
 
 
 def ranked(days: list[Day]) -> list[Scene]:
