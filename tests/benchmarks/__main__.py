@@ -2,10 +2,12 @@ import sys
 from pathlib import Path
 
 import fenmap
-from benchmarks import accuracy, landcover, outputs, sharpen, water
+from benchmarks import accuracy, comparing, landcover, outputs, sharpen, water
 from benchmarks.timing import measure
 
-CASES = {case.__name__: case for module in (water, landcover, sharpen, accuracy, outputs) for case in module.CASES}
+CASES = {
+    case.__name__: case for module in (water, landcover, sharpen, accuracy, comparing, outputs) for case in module.CASES
+}
 
 if __name__ == "__main__":
     measure(water.water(Path(fenmap.__file__).parent / "example" / "scene", "--crs=EPSG:5070"))  # compiles the kernels
