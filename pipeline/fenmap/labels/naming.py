@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fenmap.errors import InputError, unknown
@@ -21,14 +20,15 @@ _IDENTIFIER = r"|(object|poly(gon)?|point|plot|sample|site|pixel|feature|ogcf|f)
 
 def spelling(value: object) -> str:
     """With single spaces, and a whole number as plain digits."""
-    text = " ".join(unicodedata.normalize("NFC", str(int(value) if isinstance(value, bool) else value)).split())
+    text = unicodedata.normalize("NFKC", str(int(value) if isinstance(value, bool) else value))
+    text = " ".join(re.sub(r"[\0\u200b\ufeff]", "", text).split())
     whole = re.fullmatch(r"([-+]?\d{1,18})([.,]0*)?", text)
     return str(int(whole[1])) if whole else text
 
 
 def class_key(name: str) -> str:
     """Equal for two spellings of one class."""
-    return re.sub(r"[\s_\0\u200b-\u200f\ufeff]|\.$", "", spelling(unicodedata.normalize("NFKC", name))).casefold()
+    return re.sub(r"[\s_]|\.$", "", spelling(name)).casefold()
 
 
 def title_key(title: object) -> str:
@@ -42,7 +42,7 @@ def is_number(name: str) -> bool:
 def sorted_names(spellings: Mapping[str, int], origin: str) -> tuple[str, ...]:
     """One name for each class, from how often each spelling is used."""
     commonest: dict[str, str] = {}
-    for name, _ in Counter(dict(sorted(spellings.items(), reverse=True))).most_common():
+    for name, _ in sorted(spellings.items(), key=lambda use: (-use[1], len(use[0]), use[0].swapcase())):
         commonest.setdefault(class_key(name), name)
     if len(commonest) > MOST_CLASSES:
         raise InputError(

@@ -122,14 +122,14 @@ class Shapes(Labels):
         return int(self._usable.sum()) - np.unique(placed.groups[placed.runs.owner]).size
 
     def _possible_crs(self, grid: GeoBox) -> list[Any]:
-        if self.crs is not None and self.crs != PIXELS and grid.crs is None:
+        if self.crs is not None and not _is_pixels(self.crs) and grid.crs is None:
             raise InputError(f"The map has no CRS, so {self.origin} cannot be placed. Give it one, or label by row.")
         if self.crs is not None:
             return [self.crs]
         return [grid.crs, LONLAT] if grid.crs and is_in_degrees(self.geometries) else [grid.crs]
 
     def _likely_cause(self, grid: GeoBox) -> str:
-        if self.crs == PIXELS:
+        if _is_pixels(self.crs):
             return f"It has {grid.height:,} rows and {grid.width:,} columns, counted from 0."
         if not self._usable.any():
             return "No labelled row has a position."
@@ -146,6 +146,10 @@ class Shapes(Labels):
         return f"They are near {where}, and the map covers {extent} in degrees. Check the place and the CRS."
 
 
+def _is_pixels(crs: Any) -> bool:
+    return isinstance(crs, str)  # comparing a CRS with text would search PROJ's database
+
+
 def is_in_degrees(geometries: np.ndarray) -> bool:
     return not (abs(shapely.bounds(geometries)) > 360).any()
 
@@ -155,11 +159,11 @@ def _runs(parts: np.ndarray, crs: Any, grid: GeoBox) -> Runs:
     is_polygon = shapely.get_dimensions(parts) == 2
     placed = np.full(len(parts), None)
     placed[is_polygon] = _valid(parts[is_polygon])
-    if crs == grid.crs:
+    if _is_pixels(crs):
+        placed = parts
+    elif crs == grid.crs:
         placed[~is_polygon] = parts[~is_polygon]
         placed = shapely.transform(placed, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
-    elif crs == PIXELS:
-        placed = parts
     else:
         placed[is_polygon] = _placed(placed[is_polygon], crs, grid)[0]
         project = crs.transformer_to_crs(grid.crs)
