@@ -52,4 +52,5 @@ def until(browser, condition):
 
 def tiles_are_drawn(browser):
     one_layer = "new Set([...document.querySelectorAll('canvas')].map(c => c.closest('.leaflet-layer'))).size == 1"
+    browser.execute_async_script("setTimeout(arguments[0])")  # a date that was waiting its turn
     until(browser, f"{one_layer} && !document.querySelector('canvas:not([data-whole])')")

@@ -9,23 +9,24 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
+from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.dtypes import dtype_rev, typename_fwd
 
-from fenmap.cube.grid import coarser
 from fenmap.store.contents import StoredLayer
 from fenmap.store.overviews import pyramid
 
 _TILE = 512
 _CACHE = 64 << 20  # bytes; GDAL would take a twentieth of the machine's memory
-_DRAFT = {"driver": "GTiff", "count": 1, "tiled": True, "sparse_ok": True, "bigtiff": "yes"}
+_ANYWHERE = Affine.scale(2)  # the drafts need no place, but rasterio warns of files with none
+_DRAFT = {"driver": "GTiff", "count": 1, "tiled": True, "sparse_ok": True, "bigtiff": "yes", "transform": _ANYWHERE}
 
 
 def write_cog(layer: StoredLayer, step: int, grid: GeoBox, threads: int, path: Path) -> None:
     """GDAL lays the file out, but is handed its overviews: its own modes take longer than mapping the scene did."""
     with TemporaryDirectory(dir=path.parent) as scratch, rasterio.Env(GDAL_CACHEMAX=_CACHE):
         levels = [Path(scratch, f"{level}.tif") for level in range(layer.level_for(layer.whole, _TILE) + 1)]
-        _write_levels(layer, step, grid, levels)
+        _write_levels(layer, step, levels)
         ElementTree.ElementTree(_description(layer, step, grid, levels)).write(vrt := Path(scratch, "all.vrt"), "utf-8")
         is_float = layer.array.dtype.kind == "f"
         rasterio.shutil.copy(
@@ -34,15 +35,14 @@ def write_cog(layer: StoredLayer, step: int, grid: GeoBox, threads: int, path: P
         )  # fmt: skip
 
 
-def _write_levels(layer: StoredLayer, step: int, grid: GeoBox, paths: list[Path]) -> None:
+def _write_levels(layer: StoredLayer, step: int, paths: list[Path]) -> None:
     """What is never written reads as `nodata`, so that is the store's fill here."""
     profile = _DRAFT | {"dtype": layer.array.dtype, "nodata": layer.array.fill_value}
     with ExitStack() as stack:
         files = []
         for level, path in enumerate(paths):
-            own = coarser(grid, 1 << level)
-            place = {"height": own.height, "width": own.width, "transform": own.affine}
-            files.append(stack.enter_context(rasterio.open(path, "w", **place, **profile)))
+            height, width = layer.whole.coarsened(1 << level, 1 << level).shape
+            files.append(stack.enter_context(rasterio.open(path, "w", height=height, width=width, **profile)))
         for block in layer.blocks(step):
             levels = pyramid(layer.read(step, block), layer.name, layer.attributes)
             for (level, file), pixels in zip(enumerate(files), levels, strict=False):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 
 import numpy as np
@@ -18,7 +18,7 @@ from fenmap.reports.imagery import Imagery
 from fenmap.reports.scenes import Scene
 from fenmap.store.base import Record
 from fenmap.store.contents import Contents, spread
-from fenmap.style import colour_bands, colour_image, north_up
+from fenmap.style import Style, colour_bands, colour_image, north_up
 
 _DOTS = 5000
 _SPECTRUM = ("green", "nir", "swir")
@@ -110,27 +110,19 @@ class Card:
         layer = self.contents.layers.get("clusters", self.contents.main)
         if layer.is_quantity:
             return
-        classes = self.layers[layer.name].ravel()
-        is_seen = (self.layers["flags"] == 0) & np.isfinite(sum(self.bands.values()))
-        dots = np.array(spread(np.flatnonzero(is_seen), _DOTS) if self.bands else [], int)
-        names = {name for pair in self.graphs for name in pair}
-        pixels = _features(names, {band: values.ravel()[dots] for band, values in self.bands.items()})
-        # Pale land would vanish on white paper.
-        key = {one: legend.LAND_ON_WHITE if one.colour == legend.LAND else one.colour for one in layer.style.classes}
-        colours = {one.value: colour for one, colour in key.items()}
-        shown = [(one.name, key[one]) for one in layer.style.classes_in(classes[dots])]
-        dot_colours = legend.rgb([colours[value] for value in classes[dots]]) / 255
-        spectra, own, is_water = _clusters(self.fit, self.contents.attributes["settings"])
-        centres = _features(names, spectra)
-        for x, y in self.graphs:
-            if {x, y} <= centres.keys() or (dots.size and {x, y} <= pixels.keys()):
-                title = "Clusters in feature space" if {x, y} <= centres.keys() else "Pixels in feature space"
-                yield Picture(title, feature_space(x, y, pixels, dot_colours, centres, is_water), shown, is_chart=True)
-        if len(own) > 1:
-            x, y = list(own)[:2]
-            yield Picture(
-                "Clusters in feature space", feature_space(x, y, {}, dot_colours, own, is_water), is_chart=True
-            )
+        is_seen = (self.layers["flags"] == 0) & np.isfinite(sum(self.bands.values())) & bool(self.bands)
+        dots = np.array(spread(np.flatnonzero(is_seen), _DOTS), int)
+        classes, style = self.layers[layer.name].flat[dots], _on_white(layer.style)
+        colours, key = style.palette[classes] / 255, [(one.name, one.colour) for one in style.classes_in(classes)]
+        spectra, scaled, is_water = _clusters(self.fit, self.contents.attributes["settings"])
+        for pair in self.graphs:
+            pixels = _features(pair, {band: values.flat[dots] for band, values in self.bands.items() if dots.size})
+            if (centres := _features(pair, spectra)) or pixels:
+                title = f"{'Clusters' if centres else 'Pixels'} in feature space"
+                yield Picture(title, feature_space(pair, pixels, colours, centres, is_water), key, is_chart=True)
+        if len(scaled) > 1:
+            chart = feature_space(list(scaled)[:2], [], colours, list(scaled.values())[:2], is_water)
+            yield Picture("Clusters in feature space", chart, is_chart=True)
 
     def _facts(self) -> Iterator[Pair]:
         about, style = self.scene.about, self.contents.layers["flags"].style
@@ -152,8 +144,14 @@ class Card:
             yield "Threshold", f"{self.fit['threshold']:.3g}"
 
 
-def _features(names: set[str], bands: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: feature(name, bands) for name in names if bands.keys() >= set(bands_of([name]))}
+def _on_white(style: Style) -> Style:
+    darker = [one._replace(colour=legend.LAND_ON_WHITE) if one.colour == legend.LAND else one for one in style.classes]
+    return replace(style, classes=darker)
+
+
+def _features(pair: Pair, bands: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Both, or neither if a band is missing."""
+    return [feature(name, bands) for name in pair] if bands.keys() >= set(bands_of(pair)) else []
 
 
 def _clusters(fit: Record, settings: Record) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray]:

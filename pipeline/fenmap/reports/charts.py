@@ -14,33 +14,35 @@ from PIL import Image
 from fenmap import legend
 
 _INK, _DPI = "#1c2630", 170
-Columns = Mapping[str, np.ndarray]
 
 
 def feature_space(
-    x: str, y: str, pixels: Columns, colours: np.ndarray, centres: Columns, is_water: np.ndarray
+    names: Sequence[str], pixels: list[np.ndarray], colours: np.ndarray, centres: list[np.ndarray], is_water: np.ndarray
 ) -> bytes:
-    """Pixels as dots and cluster centres as markers, whichever of the two has both features."""
+    """Pixels as dots, and the centres of clusters as markers. Each is its x and its y, or empty."""
     axes = _axes(3.6, 3.4, (0.19, 0.14, 0.78, 0.84))
-    if {x, y} <= pixels.keys():
-        axes.scatter(pixels[x], pixels[y], 4, colours, linewidths=0, alpha=0.75)
-    if {x, y} <= centres.keys():
+    if pixels:
+        axes.scatter(pixels[0], pixels[1], 4, colours, linewidths=0, alpha=0.75)
+    if centres:
         for chosen, marker, face, label in ((~is_water, "s", "white", "other"), (is_water, "o", legend.WATER, "water")):
-            points = centres[x][chosen], centres[y][chosen]
-            axes.plot(*points, marker, ms=4.5, mfc=face, mec=_INK, mew=0.7, label=f"{label} cluster")
+            x, y = (values[chosen] for values in centres)
+            axes.plot(x, y, marker, ms=4.5, mfc=face, mec=_INK, mew=0.7, label=f"{label} cluster")
         axes.legend(loc="upper left", fontsize=8, handletextpad=0, borderaxespad=0.2, edgecolor="none")
     axes.locator_params(nbins=5)
-    axes.set(xlabel=x, ylabel=y)
+    axes.set(xlabel=names[0], ylabel=names[1])
     return _png(axes)
 
 
-def areas_through_time(days: Sequence[date], areas: Columns, is_clear: np.ndarray, is_outlier: np.ndarray) -> bytes:
+def areas_through_time(
+    days: Sequence[date], areas: Mapping[str, np.ndarray], is_clear: np.ndarray, is_outlier: np.ndarray
+) -> bytes:
     """`areas` are by colour."""
     axes, times = _axes(10, 3.2, (0.075, 0.15, 0.915, 0.82)), np.array(days, "datetime64[D]")
-    size, is_sound = 5 if len(days) < 150 else 3, is_clear & ~is_outlier
+    size, line = (5, 1.2) if len(days) < 150 else (3, 0)  # lines would bury so many
+    is_sound = is_clear & ~is_outlier
     for colour, values in areas.items():
         axes.plot(times[~is_clear], values[~is_clear], "o", ms=size - 1, mfc="white", mec=colour, mew=0.8, alpha=0.6)
-        axes.plot(times[is_sound], values[is_sound], "o-", ms=size, color=colour, lw=1.2, mec=_INK, mew=0.3)
+        axes.plot(times[is_sound], values[is_sound], "o-", ms=size, color=colour, lw=line, mec=_INK, mew=0.3)
         axes.plot(times[is_outlier], values[is_outlier], "x", ms=7, color=_INK)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     axes.set_ylabel("km²")

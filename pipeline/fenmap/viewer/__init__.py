@@ -25,7 +25,7 @@ def view(
     `basemap` is "osm" or a tile address with {z}, {x} and {y}. `inline` overrides the choice of a widget.
     """
     atlas = Atlas(open_contents(store), layer, basemap)
-    if "ipykernel" in sys.modules if inline is None else inline:
+    if _is_notebook() if inline is None else inline:
         try:
             from fenmap.viewer.widget import MapWidget
         except ModuleNotFoundError as error:
@@ -35,3 +35,7 @@ def view(
     if browser:
         webbrowser.open(server.url)
     return server
+
+
+def _is_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

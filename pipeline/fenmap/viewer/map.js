@@ -23,10 +23,9 @@ const StoreTiles = L.GridLayer.extend({
     const draw = async (isFirst) => {
       const { png, whole } = await ask("tile", { layer, step, z, x, y });
       canvas.getContext("2d").drawImage(await createImageBitmap(png), 0, 0);
-      if (!canvas.isConnected) return;
       if (isFirst) done(null, canvas);
       if (whole) canvas.dataset.whole = "";
-      else await draw(false);
+      else if (canvas.parentNode) await draw(false);
     };
     draw(true).catch((error) => done(error, canvas));
     return canvas;
@@ -101,7 +100,7 @@ async function showMap(parent, ask) {
   const { map, bounds } = makeMap(canvas, about);
   const pin = L.circleMarker([0, 0], { radius: 7, color: "#111", fillColor: "#fff", fillOpacity: 0.6, weight: 2 });
   const complain = ({ message }) => (problem.textContent = message);
-  let layer, pixel, shown = [];
+  let layer, pixel, tiles;
 
   function showPixel() {
     history.hidden = !pixel?.texts;
@@ -120,19 +119,22 @@ async function showMap(parent, ask) {
     showPixel();
   }
 
-  // The last map stays until the next covers it, so that dates can be played without a flicker.
+  // The last map stays until the next covers it. Dates that the slider passes meanwhile are never asked for.
+  function drawTiles() {
+    const wanted = { layer: layer.name, step: dates.valueAsNumber }, last = tiles;
+    if (last?.isLoading() || (last?.options.layer === wanted.layer && last?.options.step === wanted.step)) return;
+    problem.textContent = "";
+    const limits = { bounds, minZoom: map.getMinZoom(), maxNativeZoom: about.zoom };
+    tiles = new StoreTiles({ ask, ...wanted, ...limits, opacity: opacity.value / 100, zIndex: 2 });
+    tiles.on("tileerror", ({ error }) => complain(error));
+    tiles.on("load", () => (last?.remove(), setTimeout(drawTiles))).addTo(map);
+    if (!tiles.isLoading()) last?.remove(); // the store is out of sight
+  }
+
   function showStep() {
     date.textContent = layer.labels[dates.valueAsNumber];
-    problem.textContent = "";
-    const tiles = new StoreTiles({
-      ask, layer: layer.name, step: dates.valueAsNumber, bounds, opacity: opacity.value / 100, zIndex: 2,
-      minZoom: map.getMinZoom(), maxNativeZoom: about.zoom,
-    });
-    shown.splice(1).forEach((skipped) => skipped.remove());
-    shown.push(tiles);
-    tiles.once("load", () => shown.splice(0, shown.indexOf(tiles)).forEach((old) => old.remove()));
-    tiles.on("tileerror", ({ error }) => complain(error)).addTo(map);
     if (pixel?.texts) showPixel();
+    drawTiles();
   }
 
   async function showLayer() {
@@ -151,7 +153,7 @@ async function showMap(parent, ask) {
 
   layers.onchange = () => showLayer().catch(complain);
   dates.oninput = showStep;
-  opacity.oninput = () => shown.forEach((tiles) => tiles.setOpacity(opacity.value / 100));
+  opacity.oninput = () => tiles.setOpacity(opacity.value / 100);
   map.on("click", ({ latlng }) => readPixel(latlng).catch(complain));
   // A notebook gives the map its size only later.
   const watcher = new ResizeObserver(() => {
