@@ -143,6 +143,7 @@ def _warp(
 ) -> None:  # fmt: skip
     """Interpolate source positions between the nodes, and copy the pixels there."""
     bottom, right = top + source.shape[0], left + source.shape[1]
+    flat, places = source.reshape(-1), np.empty(_NODE_SPACING, np.uint32)
     for y in range(out.shape[0]):
         j, down = (first_y + y) // _NODE_SPACING, (first_y + y) % _NODE_SPACING / _NODE_SPACING
         for i in range(rows.shape[1] - 1):
@@ -153,14 +154,18 @@ def _warp(
                 columns[j, i + 1] + down * (columns[j + 1, i + 1] - columns[j, i + 1]) - column
             ) / _NODE_SPACING
             origin = i * _NODE_SPACING - first_x
-            for x in range(max(origin, 0), min(origin + _NODE_SPACING, out.shape[1])):
-                r, c = row + (x - origin) * row_step, column + (x - origin) * column_step
-                # Unsigned indices spare numba its check for negative ones.
-                if top <= r < bottom and left <= c < right:
-                    out[y, np.uintp(x)] = source[np.uintp(int(r) - top), np.uintp(int(c) - left)]
+            # Finding the places apart from copying lets that half vectorise.
+            for step in range(_NODE_SPACING):
+                r, c = row + step * row_step, column + step * column_step
+                is_inside = (top <= r) & (r < bottom) & (left <= c) & (c < right)
+                places[step] = (np.int32(r) - top) * source.shape[1] + np.int32(c) - left if is_inside else flat.size
+            start, stop = max(origin, 0), min(origin + _NODE_SPACING, out.shape[1])
+            line, beyond, chosen = out[y, start:stop], outside[y, start:stop], places[start - origin :]
+            for x in range(line.size):
+                if chosen[x] < flat.size:
+                    line[x] = flat[chosen[x]]
                 else:
-                    out[y, np.uintp(x)] = 0
-                    outside[y, np.uintp(x)] = True
+                    line[x], beyond[x] = 0, True
 
 
 def averaged(raster: Raster, layer: int, nodata: float | None, grid: GeoBox, window: Window) -> np.ndarray:
