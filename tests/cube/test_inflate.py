@@ -5,10 +5,11 @@ from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fenmap.cube.inflate import inflate
+from fenmap.cube.inflate import Blocks, can_inflate
 from fenmap.cube.window import Window
 
 SHAPE = 50, 70
+WHOLE = Window.of(SHAPE)
 TILED = {"tiled": True, "blockxsize": 32, "blockysize": 16}
 
 
@@ -33,13 +34,13 @@ def test_pixels_equal_gdals(tmp_path_factory, dtype, layout, order, layers, rows
     box = Window(rows[0], columns[0], rows[1], columns[1])
     out = np.empty((len(layers), *box.shape), "int16" if dtype == "int16" else "uint16")
     with rasterio.open(write(tmp_path_factory.mktemp("tiff") / "a.tif", dtype, **layout, **order)) as file:
-        assert inflate(file, tuple(layers), box, out)
+        assert can_inflate(file) and Blocks.of(file, tuple(layers), box).inflate(box, out)
         np.testing.assert_array_equal(out, file.read(layers, window=box.ranges))
 
 
-def is_taken(path):
+def is_taken(path, listed=WHOLE):
     with rasterio.open(path) as file:
-        return inflate(file, (1,), Window.of(SHAPE), np.empty((1, *SHAPE), "uint16"))
+        return can_inflate(file) and Blocks.of(file, (1,), listed).inflate(WHOLE, np.empty((1, *SHAPE), "uint16"))
 
 
 @pytest.mark.parametrize(
@@ -57,6 +58,11 @@ def is_taken(path):
 )
 def test_other_kinds_are_left_to_gdal(tmp_path, options):
     assert not is_taken(write(tmp_path / "a.tif", **TILED | options))
+
+
+def test_blocks_that_were_not_listed_are_left_to_gdal(tmp_path):
+    path = write(tmp_path / "a.tif", **TILED)
+    assert is_taken(path) and not is_taken(path, Window(16, 0, *SHAPE))
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-300], lambda data: data[:-300] + b"x" + data[-299:]])

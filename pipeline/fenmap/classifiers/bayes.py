@@ -25,8 +25,9 @@ def predict(model: Model, features: np.ndarray) -> np.ndarray:
     """The most probable label of each pixel."""
     variances = np.array(model["variances"])
     constants = np.log(model["priors"]) - 0.5 * np.log(variances).sum(axis=1)
-    padding = (0, 0), (0, -len(features) % 4)  # with no weight
-    means, weights = (np.pad(np.array(term, np.float32), padding) for term in (model["means"], 0.5 / variances))
+    # Padded to whole fours with features of no weight.
+    means, weights = np.zeros((2, len(variances), len(features) + -len(features) % 4), np.float32)
+    means[:, : len(features)], weights[:, : len(features)] = model["means"], 0.5 / variances
     return _most_probable(features, means, weights, constants.astype(np.float32))
 
 

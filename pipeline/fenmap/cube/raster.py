@@ -1,7 +1,9 @@
 """Decoding raster files, each block once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import rasterio
@@ -9,11 +11,14 @@ from odc.geo.geobox import GeoBox
 
 from fenmap.cube.access import Route, with_file
 from fenmap.cube.grid import coarser, key_of, window_of
-from fenmap.cube.inflate import inflate
+from fenmap.cube.inflate import Blocks, can_inflate
 from fenmap.cube.memory import FACTS, PIXELS
 from fenmap.cube.window import Window
 from fenmap.errors import ReadError
 
+T = TypeVar("T")
+
+_INDEX_BYTES = 1 << 18  # about what the places of a scene's blocks take, if it is in strips
 _LEAST_BLOCK = 1 << 16  # pixels: thinner strips are handled in groups
 _THIN_STRIP = 4  # rows
 _FOCUS_MARGIN = 128  # pixels, for warps and buffers
@@ -30,6 +35,7 @@ class Header:
     nodata: float | None
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
+    can_inflate: bool
 
     @property
     def count_type(self) -> str:
@@ -75,42 +81,57 @@ class Raster:
         cut = {key: block for key, block in keys.items() if overlapping or block & window != block or key in PIXELS}
         whole = [block for key, block in keys.items() if key not in cut]
 
-        def decode(direct: list[Window], kept: list[Window], path: str) -> dict[Window, np.ndarray]:
-            decoded: dict[Window, np.ndarray] = {}
-            # The header is known, so GDAL is spared looking up the CRS again.
-            with rasterio.Env(GTIFF_SRS_SOURCE="GEOKEYS"), self._open(path) as file:
-                for box in _rectangles(direct):
-                    self._decode(file, layers, box, counts[:, *box.within(window)])
-                for box in _rectangles(kept):
-                    pixels = self._decode(file, layers, box, np.empty((len(layers), *box.shape), counts.dtype))
-                    decoded |= {block: pixels[:, *block.within(box)] for block in box.tiles(*header.block)}
-            return decoded
+        def decode(direct: list[Window], kept: list[Window]) -> dict[Window, np.ndarray]:
+            apart = {box: np.empty((len(layers), *box.shape), counts.dtype) for box in _rectangles(kept)}
+            self._decode(layers, apart | {box: counts[:, *box.within(window)] for box in _rectangles(direct)})
+            return {block: apart[box][:, *block.within(box)] for box in apart for block in box.tiles(*header.block)}
 
         sizes = {key: block.size * len(layers) * counts.itemsize for key, block in cut.items()}
         with PIXELS.claim(sizes) as (mine, theirs):
             if whole or mine:
-                decoded = with_file(self.href, self.route, partial(decode, whole, [cut[key] for key in mine]))
+                decoded = decode(whole, [cut[key] for key in mine])
                 for key, future in mine.items():
                     future.set_result(decoded[cut[key]])
         for key, future in (mine | theirs).items():
             block, shared = cut[key], cut[key] & window
             # Another reader may have failed on some other block than this one.
-            own = with_file(self.href, self.route, partial(decode, [], [block])) if future.exception() else {}
+            own = decode([], [block]) if future.exception() else {}
             counts[:, *shared.within(window)] = (own[block] if own else future.result())[:, *shared.within(block)]
             if not overlapping:
                 PIXELS.use_up(key, shared.size * len(layers) * counts.itemsize)
         return counts
 
-    def _decode(
-        self, file: rasterio.DatasetReader, layers: tuple[int, ...], box: Window, out: np.ndarray
-    ) -> np.ndarray:
-        in_file = box.scaled(self.thinning, self.thinning) & Window.of(file.shape)
-        if layers == (0,):  # the file's own mask
-            out[0] = file.read_masks(1, out_shape=box.shape, window=in_file.ranges)
-            return out
-        if self.overview is None and self.thinning == 1 and inflate(file, layers, in_file, out):
-            return out
-        return file.read(layers, out=out, window=in_file.ranges)
+    def _decode(self, layers: tuple[int, ...], boxes: dict[Window, np.ndarray]) -> None:
+        """Fill the array that goes with each box."""
+        if blocks := self._blocks(layers):
+            boxes = {box: out for box, out in boxes.items() if not blocks.inflate(box, out)}
+
+        def through_gdal(file: rasterio.DatasetReader) -> None:
+            for box, out in boxes.items():
+                in_file = box.scaled(self.thinning, self.thinning) & Window.of(file.shape)
+                if layers == (0,):  # the file's own mask
+                    out[0] = file.read_masks(1, out_shape=box.shape, window=in_file.ranges)
+                else:
+                    file.read(layers, out=out, window=in_file.ranges)
+
+        if boxes:
+            self._reopened(through_gdal)
+
+    def _blocks(self, layers: tuple[int, ...]) -> Blocks | None:
+        if not self.header.can_inflate or self.overview is not None or self.thinning > 1 or 0 in layers:
+            return None
+        whole = Window.of(self.header.geobox.shape.yx)
+        window = (self._near_focus() or whole) & whole
+        make = partial(self._reopened, partial(Blocks.of, layers=layers, window=window))
+        return PIXELS.get((self.run, self.href, layers, window), make, _INDEX_BYTES)
+
+    def _reopened(self, action: Callable[[rasterio.DatasetReader], T]) -> T:
+        def opened(path: str) -> T:
+            # The header is known, so GDAL is spared looking up the CRS again.
+            with rasterio.Env(GTIFF_SRS_SOURCE="GEOKEYS"), self._open(path) as file:
+                return action(file)
+
+        return with_file(self.href, self.route, opened)
 
     def _near_focus(self) -> Window | None:
         focus, own = self.focus, self.header.geobox
@@ -136,6 +157,7 @@ class Raster:
                 file.nodata,
                 file.scales,
                 file.offsets,
+                can_inflate(file),
             )
 
 
