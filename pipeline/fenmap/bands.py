@@ -1,6 +1,7 @@
 """Band names, and what each sensor calls them."""
 
 import re
+from collections.abc import Iterable
 
 from fenmap.errors import unknown
 
@@ -70,3 +71,10 @@ def find_band(label: str, sensor: str | None = None) -> str | None:
         return NUMBERS[sensor].get(number)
     name = _SYNONYMS.get(_plain(label), _plain(label))
     return name if name in (*BANDS, SHARP) else None
+
+
+def named_columns(titles: Iterable[str], sensor: str | None = None) -> dict[str, str]:
+    """A table's titles by the band that each is, or else by themselves."""
+    titles = list(titles)
+    named = {find_band(str(title), sensor) or title: title for title in titles}
+    return named if len(named) == len(titles) else {title: title for title in titles}

@@ -40,6 +40,10 @@ _WORDS = {
     "snow|ice|glacier|cloud": "#bbeeff",
     "burn|burnt|burned|shadow": "#332222",
 }
+_WET = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|flood(ed)?|wet|yes|true)s?\b"
+_NOT_WET = (
+    r"\b(non?|not|never) ?(water|wet|flood)|melon|shed|hyacinth|logged|(river|lake|sea) (bank|bed|shore|ice)|wet \w"
+)
 # For the rest. None of them suggests water.
 _SPARE = ("#eedd88", "#228833", "#661133", "#ee9922", "#aa3399", "#88ddcc", "#332288", "#884400", "#ee99cc", "#223322")
 
@@ -66,6 +70,14 @@ class MapClass(NamedTuple):
     value: int
     name: str
     colour: str
+
+
+def words_in(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+
+
+def is_water(name: str) -> bool:
+    return bool(re.search(_WET, words_in(name))) and not re.search(_NOT_WET, words_in(name))
 
 
 def colours_for(names: Sequence[str]) -> list[str]:

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 import fenmap
 from benchmarks import inputs
 from benchmarks.timing import FENMAP, OUT, YARDSTICK, compare, measure
-from fenmap.classifiers.applying import features_of
 from fenmap.classifiers.lvq import LVQ
+from fenmap.preprocess.indices import features_of
 from support import scenes
 
 CLASSES, SAMPLES = 5, 6450
@@ -64,7 +64,7 @@ def classifiers():
     print(f"\nMegapixels a second on one core, {X.shape[1]} features, {CLASSES} classes, {SAMPLES:,} samples")
     print(f"  {'':<15}{'fit, s':>7}{'in a map':>10}{'predict':>9}{'scikit-learn':>14}")
     for method in fenmap.classifiers.CLASSIFIERS:
-        ours = fenmap.make_classifier(method, **({"scale": False} if method in ("lvq", "knn") else {}))
+        ours = fenmap.make_classifier(method, **({"standardise": False} if method in ("lvq", "knn") else {}))
         fitting, rule = seconds(ours.fit, X, y), ours.rule_
         rows = table[:: 40 if rule.is_costly else 1].copy()
         pieces = [rows[start : start + rule.piece].T.copy() for start in range(0, len(rows), rule.piece)]

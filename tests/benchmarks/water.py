@@ -14,7 +14,7 @@ import rasterio
 import fenmap
 from benchmarks import inputs
 from benchmarks.timing import FENMAP, LOOPBACK, OUT, YARDSTICK, compare, measure, measure_with_cpu
-from fenmap.api import water_method
+from fenmap.engine.methods import water_method
 from fenmap.engine.plan import plan_cube, plan_map
 from fenmap.engine.run import scene_work
 from support import scenes

@@ -78,7 +78,7 @@ def test_a_users_own_estimator_is_compiled(estimator):
 @given(problems, st.integers(1, 70), st.sampled_from([130, 5000]))
 def test_knn_and_mindist_equal_scikit_learns(case, k, size):
     X, y, pixels = problem(*case, size)
-    ours, theirs = make_classifier("knn", k=k, scale=False).fit(X, y), neighbors.KNeighborsClassifier(k).fit(X, y)
+    ours, theirs = make_classifier("knn", k=k, standardise=False).fit(X, y), neighbors.KNeighborsClassifier(k).fit(X, y)
     assert_same_but_for_ties(ours.predict(pixels[:1500]), theirs.predict(pixels[:1500]))
     assert np.isclose(ours.predict_proba(pixels[:300]), theirs.predict_proba(pixels[:300]), atol=1e-6).mean() > 0.99
     centroids = neighbors.NearestCentroid().fit(X, y)

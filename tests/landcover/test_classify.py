@@ -194,3 +194,30 @@ def test_mmfcm_does_not_split_a_scene_of_one_kind(is_water):
 def test_bad_options_are_named(farm, tmp_path, options, message):
     assert message in refused("classify", farm.source, "-o", tmp_path / "map.zarr", *options)
     assert not (tmp_path / "map.zarr").exists()
+
+
+def test_counts_below_zero_are_not_gaps(farm):
+    counts = (fenmap.load(farm.source) * 10_000 - 100).round().fillna(-9999).astype("int16").compute()
+    assert (counts.swir22.values[farm.maps == 3] < 0).all()
+    np.testing.assert_array_equal(fenmap.classify(counts, method="lda", labels=farm.labels, progress=False), farm.maps)
+
+
+def test_rivers_are_water_and_the_summary_says_so(farm, tmp_path):
+    labels = farm.frame.assign(**{"class": ["not water", "River", "open_water"]})
+    model = fenmap.train(farm.source, labels, "lda", progress=False)
+    assert "Mapped as water: River, open_water." in str(fenmap.water(farm.source, tmp_path / "w.zarr", model=model))
+
+
+def test_a_mask_made_from_land_cover_does_not_keep_its_classes(farm, tmp_path):
+    mask = fenmap.classify(farm.source, model=farm.model) == 3
+    with pytest.raises(fenmap.InputError, match="rename"):
+        fenmap.write(mask, tmp_path / "mask.zarr")
+    fenmap.write(mask.astype("uint8").rename("water"), tmp_path / "mask.zarr", progress=False)
+    np.testing.assert_array_equal(stored(tmp_path / "mask.zarr").water, farm.maps == 3)
+    assert fenmap.assess(mask.rename("water"), reference=farm.labels).overall_accuracy == 1
+
+
+def test_a_dry_run_on_a_dataset_writes_nothing(farm, tmp_path):
+    with pytest.raises(fenmap.InputError, match="already loaded"):
+        fenmap.classify(fenmap.load(farm.source) * 1, tmp_path / "map.zarr", model=farm.model, dry_run=True)
+    assert not (tmp_path / "map.zarr").exists()

@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from sklearn import ensemble
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
 
 import fenmap
 from fenmap.classifiers import CLASSIFIERS, SUPERVISED
@@ -103,7 +109,7 @@ def test_only_blocks_with_labels_are_fetched(farm, tmp_path):
 
 def test_doubtful_labels_are_left_out_and_named(farm):
     model = trained(farm.source, with_polygon(farm, "desert", farm.square(500, 500)), "lda")
-    assert "is on the image: desert" in str(model)
+    assert "in every band used: desert" in str(model)
     np.testing.assert_array_equal(fenmap.classify(farm.source, model=model), farm.maps + (farm.maps < 255))
     model = trained(farm.source, with_polygon(farm, "soil", farm.square(30, 44, 2)), "lda")
     assert "4 pixels where labels of different classes overlap" in str(model)
@@ -221,3 +227,47 @@ def test_a_later_format_asks_for_an_upgrade(farm, tmp_path):
 def test_class_names_stay_text_in_a_notebook(farm):
     model = trained(farm.source, farm.frame.assign(**{"class": ["<script>", "a", "b"]}), "mindist")
     assert "&lt;script&gt;" in model._repr_html_() and "<script>" not in model._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ensemble.HistGradientBoostingClassifier(max_iter=5),
+        ensemble.AdaBoostClassifier(),
+        KNeighborsClassifier(),
+        GridSearchCV(SVC(), {"C": [1, 10]}, cv=2),
+        make_pipeline(MinMaxScaler(), ensemble.RandomForestClassifier(5)),
+    ],
+)
+def test_scikit_learns_classifiers_are_saved_and_opened(farm, tmp_path, estimator):
+    trained(farm.source, farm.labels, estimator, output=tmp_path / "m")
+    assert np.mean(fenmap.classify(farm.source, model=tmp_path / "m") == farm.maps) > 0.99
+
+
+def test_a_table_of_counts_is_scaled_and_its_gaps_left_out(farm, tmp_path):
+    cube = fenmap.load(farm.source).isel(time=0)
+    table = pd.DataFrame({title: cube[band].values.ravel() for title, band in {"Red": "red", "NIR": "nir"}.items()})
+    table["class"] = np.array(["", "forest", "soil", "water"])[farm.truth.ravel()]
+    table.assign(Red=table.Red * 1e4, NIR=table.NIR * 1e4).to_csv(tmp_path / "pixels.csv", index=False)
+    model = trained(None, tmp_path / "pixels.csv", "knn", scale=1e-4, standardise=False)
+    assert "Left out 1,096 rows with an empty value" in str(model) and not model.parameters["standardise"]
+    np.testing.assert_array_equal(fenmap.classify(farm.source, model=model), farm.maps)
+    np.testing.assert_array_equal(model.predict(table.dropna()), table.dropna()["class"])
+
+
+def test_a_class_of_few_pixels_is_found_or_named(farm):
+    few = farm.frame.set_geometry([*farm.frame.geometry[:2], farm.square(30, 44, 1)])
+    np.testing.assert_array_equal(fenmap.classify(farm.source, model=trained(farm.source, few, "knn")), farm.maps)
+    assert "never finds water" in str(trained(farm.source, few, "knn", k=9))
+
+
+def test_a_cube_gives_the_same_model_lazy_or_computed(farm):
+    cube = fenmap.load(farm.source)
+    lazy, computed = (trained(one, farm.labels, "knn", samples=50, seed=-1) for one in (cube, cube.compute()))
+    np.testing.assert_array_equal(lazy.rule.points, computed.rule.points)
+
+
+def test_training_tells_of_scenes_with_no_cloud_mask(farm, tmp_path):
+    counts = scenes.painted(scenes.lake(90))
+    stack = scenes.write_raster(tmp_path / "stack.tif", np.array([*counts.values()]), names=list(counts))
+    assert "No cloud mask for 1 scene" in str(trained(stack, farm.labels, "mindist"))

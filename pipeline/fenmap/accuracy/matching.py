@@ -10,14 +10,11 @@ import numpy as np
 
 from fenmap.errors import InputError, unknown
 from fenmap.labels.naming import UNCLASSIFIED, class_key, is_number, spelling
+from fenmap.legend import is_water, words_in
 
 Names = Mapping[int, str]  # by code
 Pairs = Mapping[tuple[int, int], int]  # pixels by reference code and map code
 
-_WATER = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|flood(ed)?|wet|yes|true)s?\b"
-_NOT_WATER = (
-    r"\b(non?|not|never) ?(water|wet|flood)|melon|shed|hyacinth|logged|(river|lake|sea) (bank|bed|shore|ice)|wet \w"
-)
 _LAND = r"(dry )?land|dry|no|false|other|background|(non?|not|never) ?(water|wet|flood(ed)?)"
 _UNKNOWN = r"(clouds?|cloudy|unknown|unsure|no ?data)"
 _BETTER = 0.2  # of overall accuracy: by this much, another pairing shows that the numbers mean something else
@@ -58,7 +55,7 @@ def match_classes(
     sides, notes = _sides(mapped), []
     if (
         _is_numeric(mapped)
-        and not any(map(_is_water, given.values() or reference.values()))
+        and not any(map(is_water, given.values() or reference.values()))
         and "land" not in given.values()
     ):
         sides = {}  # a mask of something else, for all we know
@@ -96,7 +93,7 @@ def _chosen(reference: Names, namings: Sequence[Names], given: Mapping[str, str]
 
 def _as_water(reference: Names, mapped: Names, chosen: Mapping[int, int | None]) -> Matching:
     """Against a water map, every other class is land."""
-    known = {code: name for code, name in reference.items() if not re.fullmatch(_UNKNOWN, _words(name))}
+    known = {code: name for code, name in reference.items() if not re.fullmatch(_UNKNOWN, words_in(name))}
     is_told = any(to is not None for to in chosen.values())
     if is_told or not (folded := _sides(known)):
         folded = _folded(known)
@@ -182,7 +179,7 @@ def _is_numeric(names: Names) -> bool:
 
 
 def _folded(names: Names) -> dict[int, str]:
-    return {code: name if name == UNCLASSIFIED else ("land", "water")[_is_water(name)] for code, name in names.items()}
+    return {code: name if name == UNCLASSIFIED else ("land", "water")[is_water(name)] for code, name in names.items()}
 
 
 def _sides(names: Names) -> dict[int, str]:
@@ -190,14 +187,6 @@ def _sides(names: Names) -> dict[int, str]:
     classes = set(names.values()) - {UNCLASSIFIED}
     if classes <= {"0", "1"} or classes <= {"0", "255"}:
         return {code: {"0": "land", UNCLASSIFIED: name}.get(name, "water") for code, name in names.items()}
-    wet = set(filter(_is_water, classes))
-    is_plain = len(wet) <= 1 and len(classes - wet) == 1 and re.fullmatch(_LAND, _words(min(classes - wet)))
+    wet = set(filter(is_water, classes))
+    is_plain = len(wet) <= 1 and len(classes - wet) == 1 and re.fullmatch(_LAND, words_in(min(classes - wet)))
     return _folded(names) if is_plain else {}
-
-
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
-
-
-def _is_water(name: str) -> bool:
-    return bool(re.search(_WATER, _words(name))) and not re.search(_NOT_WATER, _words(name))

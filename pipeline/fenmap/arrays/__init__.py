@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import xarray as xr
 
-from fenmap.api import water_method
 from fenmap.arrays import foreign, lazy, saving
 from fenmap.classifiers.base import Mapper
+from fenmap.engine.methods import water_method
 from fenmap.engine.plan import CubePlan, plan_cube, plan_map
 from fenmap.engine.run import Output, run_maps
 from fenmap.engine.shipping import ship

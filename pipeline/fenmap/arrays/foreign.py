@@ -8,13 +8,12 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from affine import Affine
 from dask.array.overlap import overlap, trim_internal
-from odc.geo.geobox import GeoBox
 
 from fenmap.arrays.lazy import LEVEL, label
 from fenmap.bands import BANDS, find_band
 from fenmap.classifiers.base import Mapper
+from fenmap.cube.axes import ordered_dims
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.sampling import lattice
 from fenmap.engine.plan import scene_seed
@@ -23,7 +22,7 @@ from fenmap.errors import InputError
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.preprocess.radiometry import check_reflectance, is_reflectance
 
-_AXES = (("y", "x"), ("latitude", "longitude"), ("lat", "lon"))
+_LEAST_COUNT = -5000  # water can be below 0, but only fill is this low
 
 
 def variables_of(cube: xr.Dataset) -> dict[str, Hashable]:
@@ -33,10 +32,11 @@ def variables_of(cube: xr.Dataset) -> dict[str, Hashable]:
     return {"nir": names["nir08"]} | names if "nir08" in names else names
 
 
-def gap_codings(names: Sequence[str], bands: Sequence[xr.DataArray]) -> list[Coding]:
+def gap_codings(names: Sequence[str], bands: Sequence[xr.DataArray], level: str | None = None) -> list[Coding]:
+    reflective = Coding(least=_LEAST_COUNT) if level == "values" else Coding()
     return [
         replace(
-            Coding() if name in BANDS and name != "lwir" else AS_GIVEN,
+            reflective if name in BANDS and name != "lwir" else AS_GIVEN,
             nodata=layer.attrs.get("nodata", layer.attrs.get("_FillValue")),
             zero_is_gap=name == "green",
         )
@@ -60,7 +60,10 @@ def detect(cube: xr.Dataset, mapper: Mapper, seed: int) -> xr.DataArray:
             )
     dims = ordered_dims(bands[0])
     is_lazy = any(band.chunks for band in bands)
-    arrays, codings = _blocked([band.transpose(*dims).data for band in bands]), gap_codings(mapper.bands, bands)
+    arrays, codings = (
+        _blocked([band.transpose(*dims).data for band in bands]),
+        gap_codings(mapper.bands, bands, mapper.level),
+    )
 
     # Fusing makes the sample compute its own blocks. Shared ones would all be held until the fit is done.
     samples = [array[:, *lattice(array.shape[1:])].rechunk((1, -1, -1)) for array in arrays]
@@ -81,24 +84,6 @@ def detect(cube: xr.Dataset, mapper: Mapper, seed: int) -> xr.DataArray:
     stack = stack if len(dims) == 3 else stack[:, 0]
     found = label(stack, mapper, bands[0].coords, lambda layer: None, dims).transpose(*bands[0].dims)
     return found if is_lazy else found.compute(scheduler="threads")
-
-
-def ordered_dims(array: xr.DataArray) -> tuple[Hashable, ...]:
-    """The array's dimensions as (y, x) or (time, y, x), whatever they are called."""
-    spatial = next((axes for axes in _AXES if set(axes) <= set(array.dims)), array.dims[-2:])
-    others = [dim for dim in array.dims if dim not in spatial]
-    if len(spatial) < 2 or len(others) > 1 or "time" in spatial:
-        raise InputError(f"The dimensions must be (y, x) or (time, y, x), not {array.dims}.")
-    if not array.size:
-        raise InputError(
-            f"The array is empty: {dict(array.sizes)}. Check the selection; y usually runs north to south."
-        )
-    return (*others, *spatial)
-
-
-def grid_of(array: xr.DataArray) -> GeoBox:
-    grid = array.odc.geobox
-    return grid if isinstance(grid, GeoBox) else GeoBox((array.shape[-2], array.shape[-1]), Affine.identity(), None)
 
 
 def _blocked(arrays: list[Any]) -> list[da.Array]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from fenmap.arrays.foreign import gap_codings, grid_of, level_of, observation_of, ordered_dims, variables_of
+from fenmap.arrays.foreign import gap_codings, level_of, observation_of, variables_of
 from fenmap.arrays.lazy import LEVEL
+from fenmap.cube.axes import grid_of, ordered_dims
 from fenmap.cube.window import Window
 from fenmap.engine.imagery import Imagery, Step
 from fenmap.engine.tiles import Tile
@@ -30,7 +31,7 @@ class CubeImagery(Imagery):
     def steps(self, tile: Window) -> Iterator[Step]:
         first = next(iter(self._layers.values()))
         for index, when in enumerate(first[first.dims[0]].values):
-            yield _TimeStep(str(when), index, self._layers, self._level)
+            yield _TimeStep(str(when).removesuffix("T00:00:00.000000000"), index, self._layers, self._level)
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,8 +44,8 @@ class _TimeStep:
     def read(self, bands: Sequence[str], window: Window) -> tuple[Tile, set[str | None]]:
         layers = [self.layers[band] for band in bands]
         blocks = [layer.variable[self.index, *window.slices].values for layer in layers]
-        observation = observation_of(blocks, gap_codings(bands, layers))
-        values = observation.reflectance(len(bands))
-        seen = values[:, observation.flags == 0]
-        tile = Tile(dict(zip(bands, values, strict=True)) | {"flags": observation.flags})
-        return tile, {level_of(seen, bands, self.level)} if seen.size else set()
+        seen = observation_of(blocks, gap_codings(bands, layers)).observed(len(bands))
+        level = level_of(seen, bands, self.level)
+        observation = observation_of(blocks, gap_codings(bands, layers, level))
+        values = dict(zip(bands, observation.reflectance(len(bands)), strict=True))
+        return Tile(values | {"flags": observation.flags}), {level} if seen.size else set()

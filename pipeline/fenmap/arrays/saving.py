@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from fenmap.arrays.foreign import grid_of, ordered_dims
+from fenmap.cube.axes import grid_of, legend_attributes, ordered_dims
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.window import Window
 from fenmap.engine.run import Output
@@ -35,7 +35,9 @@ def save(water: xr.DataArray, output: Output) -> Summary:
     started = time.monotonic()
     water = water.transpose(*ordered_dims(water))
     grid, days = grid_of(water), _days(water)
-    classes = {key: np.array(water.attrs[key]).tolist() for key in CLASS_KEYS if "class_names" in water.attrs}
+    classes = {key: np.array(value).tolist() for key, value in legend_attributes(water).items() if key in CLASS_KEYS}
+    classes = classes if "class_names" in classes else {}
+    units = {"units": water.attrs["units"]} if water.name == "lwir" and "units" in water.attrs else {}
     main = "landcover" if classes else "lwir" if water.name == "lwir" else "water"
     if water.name == "landcover" and not classes:
         raise InputError("The land-cover map has lost its classes. Put them back with .assign_attrs(original.attrs).")
@@ -55,7 +57,7 @@ def save(water: xr.DataArray, output: Output) -> Summary:
             store.check_settings(settings)
         else:
             chunk = max(water.data.chunksize[-2:]) if water.chunks else DEFAULT_CHUNK
-            store = kind.create(objects, settings, grid, chunk, [*arrays, "flags"], classes, output.zarr_format)
+            store = kind.create(objects, settings, grid, chunk, [*arrays, "flags"], classes | units, output.zarr_format)
         if not store.is_published:
             unfinished = [day for day in days if not store.dates.get(str(day), {}).get("complete")]
             store.begin({day: {"scenes": {}} for day in unfinished})

@@ -10,20 +10,21 @@ import xarray as xr
 from dask.array.overlap import ensure_minimum_chunksize, overlap
 
 from fenmap.arrays import lazy
-from fenmap.arrays.foreign import ordered_dims, variables_of
+from fenmap.arrays.foreign import variables_of
 from fenmap.bands import SHARP_SOURCES, find_sensor, sensor_name
+from fenmap.cube.axes import ordered_dims
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.sampling import READ_WHOLE
 from fenmap.cube.window import Window
 from fenmap.engine.plan import MapPlan
 from fenmap.engine.shipping import ship
+from fenmap.engine.thermal import ThermalMapper, plan_sharpening
 from fenmap.engine.workers import current_client
 from fenmap.errors import InputError, unknown
 from fenmap.preprocess.options import Sharpening
 from fenmap.preprocess.thermal.fitting import fit, patch_windows, sample_patches
 from fenmap.preprocess.thermal.footprint import SENSOR_METRES, choose_footprint
 from fenmap.preprocess.thermal.sharpener import MOST_REACH
-from fenmap.sharpening import ThermalMapper, plan_sharpening
 from fenmap.store.schema import MAP_LAYERS
 
 _LANDSAT_METRES = 30

@@ -1,5 +1,7 @@
 """Water detectors and land-cover classifiers, found by name."""
 
+import ast
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -53,6 +55,19 @@ def make_classifier(method: str, **parameters: Any) -> Any:
 
 def method_name(method: str) -> str:
     return method.strip().lower().replace("_", "-")
+
+
+def settings_in(pairs: list[str]) -> dict[str, Any]:
+    """From NAME=VALUE texts. What is not a number, a list, true, false or none stays text."""
+    settings = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"Write --param as NAME=VALUE, such as prototypes=100, not '{pair}'.")
+        settings[name := name.replace("-", "_")] = text
+        with suppress(ValueError, SyntaxError):
+            settings[name] = ast.literal_eval(text.capitalize())
+    return settings
 
 
 def _make(method: str, registry: _Registry, parameters: dict[str, Any]) -> Any:

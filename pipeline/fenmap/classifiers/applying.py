@@ -12,24 +12,12 @@ from fenmap.classifiers.base import Layers, Mapper
 from fenmap.classifiers.model import LEVELS, TrainedModel
 from fenmap.errors import InputError, unknown
 from fenmap.kernels.filters import majority
-from fenmap.legend import colours_for
+from fenmap.legend import colours_for, is_water
 from fenmap.preprocess.counts import Observation
-from fenmap.preprocess.indices import INDICES, bands_of, feature
+from fenmap.preprocess.indices import bands_behind, features_of
 
 MODEL_KEY = "records/model.fenmap"
 _MOST_MAJORITY = 15
-
-
-def bands_behind(features: Sequence[str], available: Collection[str] = ()) -> list[str]:
-    """A cube's own variables stand for themselves, even under the name of an index."""
-    needed = (bands_of([name]) if name in INDICES and name not in available else [name] for name in features)
-    return list(dict.fromkeys(band for bands in needed for band in bands))
-
-
-def features_of(names: Sequence[str], bands: Sequence[str], pixels: np.ndarray) -> np.ndarray:
-    """From (band, pixel) to (feature, pixel)."""
-    by_name = dict(zip(bands, pixels, strict=True))
-    return np.array([by_name[name] if name in by_name else feature(name, by_name) for name in names], np.float32)
 
 
 @dataclass
@@ -70,6 +58,17 @@ class ModelMapper(Mapper):
     @property
     def halo(self) -> int:
         return self.majority // 2
+
+    @property
+    def level(self) -> str | None:
+        return self.model.level
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *self.model.training.get("notes", []),
+            *[f"Mapped as water: {', '.join(self.water)}."] * bool(self.water),
+        ]
 
     @property
     def preparation(self) -> dict[str, Any]:
@@ -133,14 +132,11 @@ def water_classes(model: TrainedModel, named: Sequence[str]) -> tuple[str, ...]:
     for name in named:
         if name.casefold() not in by_name:
             raise unknown("class", name, model.classes)
-    found = [by_name[name.casefold()] for name in named] or [name for name in model.classes if _is_water(name, model)]
+    found = [by_name[name.casefold()] for name in named] or [*filter(is_water, model.classes)]
+    found = found or ["1"] * (model.classes == ["0", "1"])
     if not found:
         raise InputError(f"Say which of the model's classes are water with --water-class: {', '.join(model.classes)}.")
     return tuple(sorted(found))
-
-
-def _is_water(name: str, model: TrainedModel) -> bool:
-    return name == "1" if model.classes == ["0", "1"] else bool(re.fullmatch(r"(open )?water", name, re.IGNORECASE))
 
 
 def _class_attributes(names: Sequence[str], colours: Sequence[str]) -> dict[str, Any]:

@@ -14,6 +14,17 @@ from fenmap.errors import InputError
 
 FORMAT_VERSION = 1
 MOST_BYTES = 2 << 30  # unpacked
+# Parts of scikit-learn's classifiers that skops does not list, and that call nothing of a file's choosing.
+_PLAIN_DATA = [
+    f"sklearn.{name}"
+    for name in (
+        "tree._tree.Tree", "ensemble._hist_gradient_boosting.predictor.TreePredictor", "neighbors._kd_tree.KDTree",
+        "neighbors._ball_tree.BallTree", "metrics._dist_metrics.EuclideanDistance64",
+        "metrics._dist_metrics.ManhattanDistance64", "neural_network._stochastic_optimizers.AdamOptimizer",
+        "neural_network._stochastic_optimizers.SGDOptimizer", "calibration._CalibratedClassifier",
+        "calibration._SigmoidCalibration",
+    )
+]  # fmt: skip
 _DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError, LookupError, AttributeError, RecursionError
 
 
@@ -80,9 +91,9 @@ def _dumped(estimator: Any) -> bytes:
 def _loaded(content: bytes) -> Any:
     import skops.io
 
-    if untrusted := skops.io.get_untrusted_types(data=content):
+    if untrusted := sorted(set(skops.io.get_untrusted_types(data=content)) - set(_PLAIN_DATA)):
         raise InputError(
             f"A model file cannot hold {', '.join(untrusted)}: opening that could run code. "
             "Pass the model to fenmap.classify without saving it, or choose another classifier."
         )
-    return skops.io.loads(content)
+    return skops.io.loads(content, trusted=_PLAIN_DATA)

@@ -50,6 +50,16 @@ class Mapper:
         return 0
 
     @property
+    def level(self) -> str | None:
+        """The processing level that it expects. None is any reflectance."""
+        return None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about its maps."""
+        return []
+
+    @property
     def preparation(self) -> dict[str, Any]:
         """How it wants scenes prepared, unless the user says otherwise."""
         return {}

@@ -17,6 +17,7 @@ from fenmap.classifiers.rules import Foreign, Forest, Gaussians, Machines, Netwo
 
 def compiled(estimator: Any) -> Rule:
     """The rule for a classifier fitted to labels from 0, alone or behind a StandardScaler."""
+    estimator = getattr(estimator, "best_estimator_", estimator)  # of a search
     model, centre, gains = _unscaled(estimator)
     kind = type(model)
     if kind is MLPClassifier and model.activation != "identity":

@@ -90,10 +90,10 @@ def by_class(X: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     return [X[labels == label] for label in range(labels.max() + 1)]
 
 
-def gains_of(X: np.ndarray, scale: bool = True) -> np.ndarray:
+def gains_of(X: np.ndarray, standardise: bool = True) -> np.ndarray:
     """What gives each feature a standard deviation of 1."""
     spread = X.std(axis=0)
-    return 1 / np.where(scale & (spread > 1e-7 * abs(X).max(axis=0)), spread, 1)
+    return 1 / np.where(standardise & (spread > 1e-7 * abs(X).max(axis=0)), spread, 1)
 
 
 def nearest_of(centres: np.ndarray, gains: np.ndarray, fuzziness: float = 2) -> Prototypes:

@@ -17,20 +17,20 @@ class LVQ(Classifier):
     """LVQ1, then `fine_epochs` of LVQ2.1 within `window`.
 
     Classes share the prototypes as they share the samples. They `start` at each class's "kmeans" centres or all at
-    the "midpoint" of the samples' range. `decay` takes the rate down to 0, and `scale` standardises the features.
+    the "midpoint" of the samples' range. `decay` takes the rate down to 0, and `standardise` evens out the features.
     """
 
     paper: ClassVar = {
         "prototypes": 50, "rate": 0.0001, "epochs": 200, "start": "midpoint", "fine_epochs": 0, "decay": False,
-        "scale": False,
+        "standardise": False,
     }  # fmt: skip
 
     def __init__(
         self, prototypes: int = 64, rate: float = 0.02, epochs: int = 20, start: str = "kmeans", fine_epochs: int = 20,
-        window: float = 0.25, decay: bool = True, scale: bool = True, random_state: Any = 0,
+        window: float = 0.25, decay: bool = True, standardise: bool = True, random_state: Any = 0,
     ) -> None:  # fmt: skip
         self.prototypes, self.rate, self.epochs, self.start = prototypes, rate, epochs, start
-        self.fine_epochs, self.window, self.decay, self.scale = fine_epochs, window, decay, scale
+        self.fine_epochs, self.window, self.decay, self.standardise = fine_epochs, window, decay, standardise
         self.random_state = random_state
 
     def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
@@ -38,7 +38,7 @@ class LVQ(Classifier):
             raise ValueError("start is kmeans or midpoint, and rate and window lie between 0 and 1.")
         if self.prototypes < 1 or min(self.epochs, self.fine_epochs) < 0:
             raise ValueError("There must be a prototype or more, and epochs cannot be negative.")
-        rng, gains = check_random_state(self.random_state), gains_of(X, self.scale)
+        rng, gains = check_random_state(self.random_state), gains_of(X, self.standardise)
         samples = np.ascontiguousarray(X * gains)
         centres, owners = self._started(samples, labels, rng)
         for epochs, window in ((self.epochs, 0.0), (self.fine_epochs, self.window)):

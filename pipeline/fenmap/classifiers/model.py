@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fenmap.bands import named_columns
 from fenmap.classifiers import archive
 from fenmap.classifiers.rules import Rule
 from fenmap.errors import InputError
+from fenmap.preprocess.indices import bands_behind, features_of
 
 # How a message names each processing level. None is reflectance of a level that is not known.
 LEVELS = {
@@ -37,7 +39,8 @@ class TrainedModel:
     level: str | None
     sensors: list[str]
     rule: Rule
-    # How it came to be: the `seed`, the `pixels` used and `labelled` in each class, `notes`, and `failures` by scene.
+    # How it came to be: the `seed`, the `pixels` used and `labelled` in each class, `notes`, `cautions`,
+    # and `failures` by scene.
     training: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -86,7 +89,12 @@ class TrainedModel:
 
     def predict(self, X: Any) -> np.ndarray:
         """The class name for each row of a table of `features`, or "unclassified"."""
-        table = np.asarray(X[self.features] if hasattr(X, "columns") else X, np.float32)
+        if hasattr(X, "columns"):
+            bands = {name: X[title].to_numpy() for name, title in named_columns(X.columns).items()}
+            for name in set(bands_behind(self.features, bands)) - bands.keys():
+                raise InputError(f"The table has no column {name}, which the model needs.")
+            X = features_of(self.features, list(bands), list(bands.values())).T
+        table = np.asarray(X, np.float32)
         if table.ndim != 2 or table.shape[1] != len(self.features) or not np.isfinite(table).all():
             raise InputError(f"The model takes a table of finite numbers with the columns {', '.join(self.features)}.")
         return np.array(["unclassified", *self.classes])[self.values_of(table.T)]
@@ -112,7 +120,11 @@ class TrainedModel:
 
     def _notes(self) -> list[str]:
         failures = self.training.get("failures", {}).items()
-        return [*self.training.get("notes", []), *(f"Unreadable scene {scene}. {cause}" for scene, cause in failures)]
+        return [
+            *self.training.get("notes", []),
+            *self.training.get("cautions", []),
+            *(f"Unreadable scene {scene}. {cause}" for scene, cause in failures),
+        ]
 
     def __repr__(self) -> str:
         width = max(map(len, ["class", *self.classes]))

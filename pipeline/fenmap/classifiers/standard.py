@@ -100,12 +100,15 @@ class RandomForest(_Wrapped):
 
 
 class KNN(Classifier):
-    """The commonest class among the k nearest samples. `scale` standardises the features first."""
+    """The commonest class among the k nearest samples: by default 9, or as many as the rarest class can outvote.
 
-    def __init__(self, k: int = 9, scale: bool = True) -> None:
-        self.k, self.scale = k, scale
+    `standardise` gives each feature a standard deviation of 1."""
+
+    def __init__(self, k: int | None = None, standardise: bool = True) -> None:
+        self.k, self.standardise = k, standardise
 
     def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
-        if not 1 <= self.k <= len(X):
-            raise ValueError(f"k must be from 1 to n_samples={len(X)}, not {self.k}.")
-        return Neighbours(X.copy(), labels, gains_of(X, self.scale), int(self.k))
+        k = min(9, 2 * np.bincount(labels).min() - 1, len(X)) if self.k is None else self.k
+        if not 1 <= k <= len(X):
+            raise ValueError(f"k must be from 1 to n_samples={len(X)}, not {k}.")
+        return Neighbours(X.copy(), labels, gains_of(X, self.standardise), int(k))

@@ -44,13 +44,15 @@ class Parallelepiped(Classifier):
 
 
 class MinimumDistance(Classifier):
-    """The nearest class mean. `scale` standardises the features first."""
+    """The nearest class mean. `standardise` gives each feature a standard deviation of 1."""
 
-    def __init__(self, scale: bool = False) -> None:
-        self.scale = scale
+    def __init__(self, standardise: bool = False) -> None:
+        self.standardise = standardise
 
     def _fit(self, X: np.ndarray, labels: np.ndarray) -> Rule:
-        return nearest_of(np.array([group.mean(axis=0) for group in by_class(X, labels)]), gains_of(X, self.scale))
+        return nearest_of(
+            np.array([group.mean(axis=0) for group in by_class(X, labels)]), gains_of(X, self.standardise)
+        )
 
 
 class _Gaussian(Classifier):

@@ -112,7 +112,7 @@ def water(
 
     Example: fenmap water earth-search --aoi 80.7,7.2,80.9,7.35 --dates 2024-03 -o victoria.zarr
     """
-    from fenmap import api
+    from fenmap.api import water as api
 
     options = given(
         options | {"method": method, "model": model, "threshold": threshold, "probability": probability or None}

@@ -1,14 +1,11 @@
 """`fenmap train` and `fenmap classify`."""
 
-import ast
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from fenmap.cli import options as shared
 from fenmap.cli.options import DryRun, Overwrite, Source, given, option, report, with_options
-from fenmap.errors import InputError
 
 METHODS = (
     "lvq, parallelepiped, mindist, mahalanobis, maxlike, naive-bayes, lda, mlp, svm, knn, random-forest, fuzzy-mlp"
@@ -40,20 +37,9 @@ READING = {
 LEARNING_WORK = {name: shared.WORK[name] for name in ("cluster", "chunk", "seed", "requester_pays")}
 
 
-def settings_in(pairs: list[str]) -> dict[str, Any]:
-    """From NAME=VALUE texts. What is not a number, a list, true, false or none stays text."""
-    settings = {}
-    for pair in pairs:
-        name, equals, text = (part.strip() for part in pair.partition("="))
-        if not equals:
-            raise InputError(f"Write --param as NAME=VALUE, such as prototypes=100, not '{pair}'.")
-        settings[name := name.replace("-", "_")] = text
-        with suppress(ValueError, SyntaxError):
-            settings[name] = ast.literal_eval(text.capitalize())
-    return settings
-
-
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
+    from fenmap.classifiers import settings_in
+
     options = given(options)
     return settings_in(options.pop("param", [])) | options
 
@@ -73,7 +59,7 @@ def train(
 
     Example: fenmap train scenes --labels fields.gpkg --field crop --method lvq -o crops.model
     """
-    from fenmap.training import train
+    from fenmap.api.training import train
 
     model = train(source, method=method, output=output, overwrite=overwrite, dry_run=dry_run, **_keywords(options))
     report(model, after=None if dry_run else f"Saved: {output}")
@@ -101,7 +87,7 @@ def classify(
 
     Example: fenmap classify scenes --model crops.model --composite --majority 3 -o crops.zarr
     """
-    from fenmap.landcover import classify
+    from fenmap.api.landcover import classify
 
     report(
         classify(source, output, model=model, method=method, overwrite=overwrite, dry_run=dry_run, **_keywords(options))

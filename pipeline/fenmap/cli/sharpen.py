@@ -31,7 +31,7 @@ def sharpen(
 
     Example: fenmap sharpen LC08_L2SP_141055_20240312_20240401_02_T1.tar -o heat.zarr
     """
-    from fenmap.sharpening import sharpen
+    from fenmap.api.sharpening import sharpen
 
     result = sharpen(source, output, footprint=footprint, dry_run=dry_run, overwrite=overwrite, **given(options))
     (print if dry_run else report)(result)

@@ -5,7 +5,8 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from fenmap.classifiers.applying import bands_behind
+from fenmap.api.cubes import cube_for
+from fenmap.api.training import Classroom, table_in
 from fenmap.classifiers.base import Detector
 from fenmap.classifiers.model import LEVELS
 from fenmap.comparing.contest import Contest
@@ -22,8 +23,7 @@ from fenmap.engine.samples import DEFAULT_SAMPLES
 from fenmap.engine.training import Lessons
 from fenmap.engine.workers import Workers, workers_on
 from fenmap.errors import InputError, unknown
-from fenmap.landcover import cube_for
-from fenmap.training import Classroom, table_in
+from fenmap.preprocess.indices import bands_behind
 
 
 def compare(
@@ -54,8 +54,8 @@ def compare(
     for name in others:
         raise unknown("option", name, sorted({*compare.__kwdefaults__, *CUBE_OPTIONS}))  # type: ignore[misc]
     learners, sizes = read_methods(methods, preset, classes, seed), read_sizes(samples, percent, balanced)
-    cube = table_in(source, labels) or cube_for(source, reading, dry_run)
-    room = Classroom.of(cube, labels, seed, field, labels_crs, density, reading.get("sensor"))
+    cube = table_in(source, labels, reading) or cube_for(source, reading, dry_run)
+    room = Classroom.of(cube, labels, seed, field, labels_crs, density)
     if not (known := room.labels or room.table):
         raise InputError("Methods are compared on labelled pixels. Give --labels.")
     splitting, largest = Splitting(folds, split, block, room.table is not None), [*sizes.values()][-1]

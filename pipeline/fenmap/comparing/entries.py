@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fenmap.classifiers import CLASSIFIERS, DETECTORS, make_detector, method_name
+from fenmap.classifiers import CLASSIFIERS, DETECTORS, make_detector, method_name, settings_in
 from fenmap.classifiers.base import Detector
 from fenmap.classifiers.fitting import Method, choose_method, default_features
 from fenmap.classifiers.waterdetect import WaterDetect
@@ -68,8 +68,6 @@ def read_methods(listed: Any, preset: str | None, classes: int | None, seed: int
 def _method(given: Any, preset: str | None, classes: int | None, seed: int) -> Method | Detector:
     settings: dict[str, Any] = {}
     if isinstance(given, str):
-        from fenmap.cli.landcover import settings_in
-
         given, *parts = map(str.strip, given.split(":"))
         words, settings = (
             [part.lower() for part in parts if "=" not in part],

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from fenmap.classifiers.applying import features_of
 from fenmap.classifiers.fitting import Method
 from fenmap.classifiers.model import TrainedModel
 from fenmap.classifiers.serial import no_warnings, one_thread
 from fenmap.engine.samples import Sampling
 from fenmap.engine.training import Lessons
+from fenmap.preprocess.indices import features_of
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 import xarray as xr
 
-from fenmap.api import water
+from fenmap.api.water import water
 from fenmap.arrays import load
 from fenmap.bands import find_band
 from fenmap.compat.ini import Settings

@@ -53,7 +53,7 @@ def choose_grid(
         return request.like
     distinct = Counter(geoboxes)
     region = shapely.union_all([*map(areas.footprint, distinct), *unplaced])
-    crs = _read_crs(request.crs) if request.crs else _default_crs(distinct, area or region, request.resolution)
+    crs = read_crs(request.crs) if request.crs else _default_crs(distinct, area or region, request.resolution)
     if crs.geographic and areas.bounds(area or region)[2] > 180:
         raise InputError(f"The area crosses 180 degrees, where {crs} is cut. Drop --crs or give one such as EPSG:3832.")
     lattice = _lattice(distinct, crs, request.resolution)
@@ -81,7 +81,7 @@ def _is_tight(area: shapely.Geometry, region: shapely.Geometry) -> bool:
     return area.area < _LOOSE_AREA * region.area
 
 
-def _read_crs(name: Any) -> CRS:
+def read_crs(name: Any) -> CRS:
     with suppress(CRSError):
         if (crs := CRS(int(name) if str(name).isdigit() else name)).projected or crs.geographic:
             return crs

@@ -40,12 +40,12 @@ def read_outlines(source: Any, field: str | None, grid: GeoBox) -> Outlines:
     if len(frame) > MOST_POLYGONS:
         raise InputError(f"{label} has over {MOST_POLYGONS:,} polygons. Split it.")
     given = _names(frame, field)
-    polygons = _valid(shapely.force_2d(frame.geometry.to_numpy()))
+    polygons = repaired(shapely.force_2d(frame.geometry.to_numpy()))
     usable = shapely.area(polygons) > 0
     if frame.crs is None and not (abs(shapely.bounds(polygons[usable])) <= 360).all():
         raise InputError(f"{label} is not in degrees and names no other CRS. Give the file its CRS.")
     names, polygons = _joined((np.arange(1, len(frame) + 1) if given is None else given)[usable], polygons[usable])
-    polygons, beyond = _placed(polygons, CRS(frame.crs or LONLAT), grid)
+    polygons, beyond = placed_on(polygons, CRS(frame.crs or LONLAT), grid)
     on_map = shapely.intersects(shapely.box(0, 0, grid.width, grid.height), polygons)
     if not on_map.any():
         raise InputError(f"{label} has no polygon on the map. Check its CRS, and that longitude comes first.")
@@ -53,7 +53,7 @@ def read_outlines(source: Any, field: str | None, grid: GeoBox) -> Outlines:
     return Outlines(names[on_map], polygons[on_map], beyond[on_map], left_out, given is None and len(frame) > 1)
 
 
-def _valid(geometries: np.ndarray) -> np.ndarray:
+def repaired(geometries: np.ndarray) -> np.ndarray:
     """Repaired, and with nothing but polygons."""
     polygons = shapely.make_valid(geometries, method="structure", keep_collapsed=False)
     mixed = shapely.get_type_id(polygons) == shapely.GeometryType.GEOMETRYCOLLECTION
@@ -61,15 +61,15 @@ def _valid(geometries: np.ndarray) -> np.ndarray:
     return polygons
 
 
-def _placed(polygons: np.ndarray, crs: CRS, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
+def placed_on(polygons: np.ndarray, crs: CRS, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
     """In pixel coordinates, and the km2 of each off the grid. Far parts are cut off: they may not project."""
     placed, beyond = _in_pixels(polygons, crs, grid), np.zeros(len(polygons))
     left, top, right, bottom = shapely.bounds(placed).T
     over = ~((left >= 0) & (top >= 0) & (right <= grid.width) & (bottom <= grid.height))
     if over.any():
-        whole = _valid(np.array([on_globe(polygon) for polygon in _projected(polygons[over], crs, LONLAT)]))
+        whole = repaired(np.array([on_globe(polygon) for polygon in _projected(polygons[over], crs, LONLAT)]))
         mapped = footprint(grid)
-        placed[over] = _in_pixels(_valid(shapely.intersection(whole, mapped.buffer(_NEAR))), LONLAT, grid)
+        placed[over] = _in_pixels(repaired(shapely.intersection(whole, mapped.buffer(_NEAR))), LONLAT, grid)
         beyond[over] = shapely.area(_projected(shapely.difference(whole, mapped), LONLAT, _EQUAL_AREA)) / 1e6
     return placed, beyond
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from fenmap.accuracy.counting import count_pairs
+from fenmap.cube.axes import grid_of, legend_attributes, ordered_dims
 from fenmap.cube.ground import pixel_areas, pixel_metres
 from fenmap.cube.window import Window
 from fenmap.engine.workers import Workers
@@ -106,10 +106,6 @@ def _from_store(location: str | PathLike, layer: str | None, period: Period) -> 
 
 
 def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) -> Stack:
-    import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
-
-    from fenmap.arrays.foreign import ordered_dims
-
     if hasattr(source, "data_vars"):
         source = source[_layer_name([name for name, one in source.items() if one.ndim > 1], layer, origin)]
     array, days = source.transpose(*ordered_dims(source)), []
@@ -123,8 +119,8 @@ def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) ->
         raise InputError(
             f"{origin} has over {_MOST_IN_MEMORY:,} pixels. Save it with fenmap.write, and give the store."
         )
-    grid = array.odc.geobox or GeoBox(array.shape[-2:], Affine.identity(), None)
-    legend = {one.value: one.name for one in legend_of(array.attrs)}
+    grid = grid_of(array)
+    legend = {one.value: one.name for one in legend_of(legend_attributes(array))}
     nodata = array.attrs.get("nodata", array.attrs.get("_FillValue", UNOBSERVED if legend or days[1:] else None))
     steps = range(len(array)) if array.ndim == 3 else None
     return Stack(origin, grid, legend, nodata, (1, 1), array.values, steps, days)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
 from fenmap.engine.plan import CubePlan, scene_seed
+from fenmap.engine.summary import cautions
 from fenmap.engine.tiles import Tile, reflectance_tile
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError, ReadError
@@ -50,9 +51,12 @@ class Imagery(ABC):
     def steps(self, tile: Window) -> Iterator[Step]:
         """Those that may see the tile."""
 
+    def cautions(self, workers: Workers) -> list[str]:
+        return []
+
     def overview(self, bands: Sequence[str], seed: int, workers: Workers) -> Looked:
         """Pixels from all over the area and period."""
-        looks = list(workers.map(self._looks(bands, np.random.default_rng(seed))))
+        looks = list(workers.map(self._looks(bands, np.random.default_rng(seed % 2**32))))
         failures = {scene: cause for look in looks for scene, cause in look.failures.items()}
         pixels = np.concatenate([np.empty((len(bands), 0), np.float32), *(look.pixels for look in looks)], axis=1)
         if not pixels.size:
@@ -77,7 +81,9 @@ def _look_at_patch(step: Step, bands: Sequence[str], window: Window) -> Looked:
 
 
 def _some(pixels: np.ndarray, count: int, seed: int) -> np.ndarray:
-    return pixels[:, np.random.default_rng(seed).choice(pixels.shape[1], min(count, pixels.shape[1]), replace=False)]
+    return pixels[
+        :, np.random.default_rng(seed % 2**32).choice(pixels.shape[1], min(count, pixels.shape[1]), replace=False)
+    ]
 
 
 class SceneImagery(Imagery):
@@ -95,6 +101,11 @@ class SceneImagery(Imagery):
                 if near := [view for view in views if (view.placement.window & tile).size]:
                     yield _Scenes(str(day), near)
 
+    def cautions(self, workers: Workers) -> list[str]:
+        views = (view for day in self._views.values() for view in day)
+        unsure = (v for v in views if not v.placement.scene.masks or v.placement.scene.leading_band.scale is None)
+        return list(cautions(list(workers.map(partial(_findings, view) for view in unsure))))
+
     def _looks(self, bands: Sequence[str], rng: np.random.Generator) -> Iterator[partial[Looked]]:
         """Scenes show all their ground in their overviews. A composite has none."""
         if self.plan.layout.composite:
@@ -106,6 +117,13 @@ class SceneImagery(Imagery):
         for view in chosen:
             count = 1 + 4 * _AREA_PIXELS * view.placement.window.size // total
             yield partial(_look_at_scene, view, bands, count, scene_seed(seed, view.placement.scene.id))
+
+
+def _findings(view: View) -> dict[str, Any]:
+    try:
+        return view.findings()
+    except ReadError:  # reported where its pixels are wanted
+        return {}
 
 
 def _look_at_scene(view: View, bands: Sequence[str], count: int, seed: int) -> Looked:

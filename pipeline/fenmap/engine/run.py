@@ -75,7 +75,9 @@ def run_maps(plan: MapPlan, output: Output, started: float | None = None) -> Sum
     PIXELS.clear()
     dates = {str(day): store.dates[str(day)] for day in work}
     seconds, classes = time.monotonic() - started, plan.mapper.attributes.get("class_names", ())
-    return Summary(str(output.location), dates, store.attributes["complete"], seconds, written, classes)
+    return Summary(
+        str(output.location), dates, store.attributes["complete"], seconds, written, classes, plan.mapper.notes
+    )
 
 
 def _first_fit(plan: MapPlan, workers: Workers, store: MapStore | None) -> tuple[str, Fit] | None:

@@ -118,7 +118,9 @@ class Samples:
                 "No label lies on a pixel that has data. Check the labels' CRS, --aoi and --dates."
             )  # fmt: skip
         absent = [name for name, observed in zip(names, self.observed, strict=True) if not observed]
-        notes = [f"Not in the model, as none of their labels is on the image: {', '.join(absent)}."] * bool(absent)
+        notes = [f"Not in the model, as no label of theirs has data in every band used: {', '.join(absent)}."] * bool(
+            absent
+        )
         return notes + [f"Left out {overlaps}."] * bool(self.conflicts)
 
 

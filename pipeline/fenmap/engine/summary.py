@@ -27,6 +27,7 @@ class Summary:
     seconds: float
     tiles_written: int
     classes: Sequence[str] = ()  # of land cover, by value
+    notes: Sequence[str] = ()
 
     @property
     def failures(self) -> dict[str, str]:
@@ -37,7 +38,8 @@ class Summary:
         scenes = sum(len(day["scenes"]) for day in self.dates.values())
         lines = [*self._days(), *self._classes()]
         lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
-        lines += self._cautions()
+        found = [scene for day in self.dates.values() for scene in day["scenes"].values()]
+        lines += [*self.notes, *cautions(found, about_glint=not self.classes)]
         kept = "" if self.tiles_written else " (nothing left to do)"
         lines.append(
             f"{count(scenes, 'scene')} on {count(len(self.dates), 'date')} in {self.seconds:.1f} s{kept}: {self.store}"
@@ -67,19 +69,23 @@ class Summary:
                 yield f"{name:<{width}}" + "".join(f"{areas[value]:>14,.3f}" for areas in shown.values())
         yield ""
 
-    def _cautions(self) -> Iterator[str]:
-        scenes = [scene for day in self.dates.values() for scene in day["scenes"].values()]
-        if unmasked := sum(scene.get("cloud_mask") == "none" for scene in scenes):
-            yield f"No cloud mask for {count(unmasked, 'scene')}: any cloud there is mapped as ground. See --screen."
-        decided = Counter(
-            (found["scale"], found["offset"], found["reason"].removeprefix("pixels: "))
-            for scene in scenes
-            if (found := scene.get("radiometry")) and found["reason"].startswith("pixels")
+
+def cautions(scenes: Sequence[Record], about_glint: bool = False) -> Iterator[str]:
+    """From what was found out about each scene."""
+    if unmasked := sum(scene.get("cloud_mask") == "none" for scene in scenes):
+        yield (
+            f"No cloud mask for {count(unmasked, 'scene')}: any cloud there counts as ground. See --screen, or if "
+            "the files have a mask, call it scl, qa_pixel or fmask in --bands."
         )
-        for (scale, offset, reason), number in decided.items():
-            yield f"Scale {scale:g} and offset {offset:g} for {count(number, 'scene')}, from the pixels: {reason}."
-        if glinting := sum(scene.get("glint") == "glint" for scene in scenes if not self.classes):
-            yield f"Sun glint in {count(glinting, 'scene')}: check the water there."
+    decided = Counter(
+        (found["scale"], found["offset"], found["reason"].removeprefix("pixels: "))
+        for scene in scenes
+        if (found := scene.get("radiometry")) and found["reason"].startswith("pixels")
+    )
+    for (scale, offset, reason), number in decided.items():
+        yield f"Scale {scale:g} and offset {offset:g} for {count(number, 'scene')}, from the pixels: {reason}."
+    if glinting := about_glint and sum(scene.get("glint") == "glint" for scene in scenes):
+        yield f"Sun glint in {count(glinting, 'scene')}: check the water there."
 
 
 def day_label(day: str) -> str:

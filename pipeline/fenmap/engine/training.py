@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from fenmap.bands import find_band
-from fenmap.classifiers.applying import bands_behind, features_of
 from fenmap.classifiers.fitting import Method, default_features
 from fenmap.classifiers.model import LEVELS, TrainedModel
 from fenmap.engine.imagery import Imagery
-from fenmap.engine.samples import Samples, Sampling, gather
+from fenmap.engine.samples import Samples, Sampling, first_of_each, gather
+from fenmap.engine.summary import count
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError, unknown
 from fenmap.labels import Labels
 from fenmap.legend import colours_for
-from fenmap.preprocess.indices import INDICES
+from fenmap.preprocess.indices import INDICES, bands_behind, features_of
 from fenmap.preprocess.radiometry import is_reflectance
 from fenmap.sources import split_names
+
+_CHECKED = 200  # samples of each class, among which the model must find it
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,31 @@ class Lessons:
     area: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    cautions: list[str] = field(default_factory=list)  # about the scenes
 
     def model(self, method: Method, features: list[str], sampling: Sampling, seed: int) -> TrainedModel:
         area = None if self.area is None else features_of(features, self.bands, self.area)
-        training: dict[str, Any] = {"seed": seed, "notes": self.notes, "failures": self.failures}
+        training: dict[str, Any] = {
+            "seed": seed,
+            "notes": self.notes,
+            "cautions": self.cautions,
+            "failures": self.failures,
+        }
         if self.samples is None:
             assert area is not None
             rule, values = method.fit(area, None)
             names = [f"cluster {value}" for value in values]
         else:
             chosen, names = self.samples.first(sampling.sizes(self.samples.observed)), list(self.names)
-            rule, values = method.fit(features_of(features, self.bands, chosen.pixels), chosen.classes, area)
+            pixels = features_of(features, self.bands, chosen.pixels)
+            rule, values = method.fit(pixels, chosen.classes, area)
             training["pixels"] = np.bincount(chosen.classes, minlength=len(names)).tolist()
             training["labelled"] = self.samples.observed.tolist()
-            lost = [name for index, name in enumerate(names) if training["pixels"][index] and index + 1 not in values]
-            training["notes"] = self.notes + [f"No cluster is mostly {', '.join(lost)}. Raise --classes."] * bool(lost)
+            some = pixels.take(first_of_each(chosen.classes, np.full(len(names), _CHECKED)), axis=1)
+            mapped = rule.decide(some, np.array(values, np.uint8))[1]
+            if lost := [name for n, name in enumerate(names) if training["pixels"][n] and n + 1 not in mapped]:
+                remedy = "Label more of it, or choose another method" if method.is_supervised else "Raise --classes"
+                training["notes"] = [*self.notes, f"The model never finds {' or '.join(lost)}. {remedy}."]
         return TrainedModel(
             method.name, method.parameters, features, names, colours_for(names), values, self.level, self.sensors, rule,
             training,
@@ -87,12 +99,19 @@ def from_imagery(
         raise InputError(f"The scenes mix {kinds}. A model learns one: choose it with --collection or --dates.")
     failures = {scene: cause for part in parts for scene, cause in part.failures.items()}
     pixels = None if area is None else area.pixels
-    return Lessons(bands, levels.pop(), imagery.sensors, names, samples, pixels, notes, failures)
+    return Lessons(
+        bands, levels.pop(), imagery.sensors, names, samples, pixels, notes, failures, imagery.cautions(workers)
+    )
 
 
 def from_table(columns: dict[str, np.ndarray], names: Sequence[str], classes: np.ndarray, seed: int) -> Lessons:
     """Each row of the table is a pixel."""
-    pixels, rows = np.array(list(columns.values()), np.float32), np.arange(len(classes))
-    samples = Samples.of(pixels, classes.astype(np.int64), len(names), seed % 2**32, row=rows, group=rows)
+    pixels = np.array(list(columns.values()), np.float32)
+    rows = np.flatnonzero(np.isfinite(pixels).all(axis=0))
+    notes = [f"Left out {count(len(classes) - rows.size, 'row')} with an empty value."] * (rows.size < len(classes))
+    if empty := [title for title, values in columns.items() if np.isnan(values).all()]:
+        raise InputError(f"The column {empty[0]} is empty. Fill it in or remove it.")
+    pixels, classes = pixels[:, rows], classes[rows].astype(np.int64)
+    samples = Samples.of(pixels, classes, len(names), seed % 2**32, row=rows, group=rows)
     level = None if is_reflectance(pixels, list(columns)) else "values"
-    return Lessons(list(columns), level, [], names, samples, None, samples.check(names))
+    return Lessons(list(columns), level, [], names, samples, None, notes + samples.check(names))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fenmap.cube.access import is_remote
-from fenmap.cube.grid import _read_crs
+from fenmap.cube.grid import read_crs
 from fenmap.errors import InputError
 from fenmap.labels.base import Labelled, Labels
 from fenmap.labels.layers import open_layer
@@ -27,7 +27,7 @@ def read_labels(source: Any, field: str | None = None, crs: Any = None, *, densi
     """
     if isinstance(source, Labels):
         return source
-    crs = None if crs is None else _read_crs(crs)
+    crs = None if crs is None else read_crs(crs)
     if isinstance(source, str | PathLike):
         href, source = str(source), Path(source).expanduser()
         if not is_remote(href) and not source.exists():

@@ -9,7 +9,7 @@ from odc.geo.geobox import GeoBox
 
 from fenmap.area import LONLAT, bounds, footprint
 from fenmap.cube.window import Window
-from fenmap.dynamics.outlines import _placed, _valid
+from fenmap.dynamics.outlines import placed_on, repaired
 from fenmap.dynamics.runs import Runs
 from fenmap.errors import InputError
 from fenmap.labels.base import Labelled, Labels
@@ -158,14 +158,14 @@ def _runs(parts: np.ndarray, crs: Any, grid: GeoBox) -> Runs:
     """The pixel centres in each polygon. A point, or a polygon that holds no centre, takes the pixel under it."""
     is_polygon = shapely.get_dimensions(parts) == 2
     placed = np.full(len(parts), None)
-    placed[is_polygon] = _valid(parts[is_polygon])
+    placed[is_polygon] = repaired(parts[is_polygon])
     if _is_pixels(crs):
         placed = parts
     elif crs == grid.crs:
         placed[~is_polygon] = parts[~is_polygon]
         placed = shapely.transform(placed, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
     else:
-        placed[is_polygon] = _placed(placed[is_polygon], crs, grid)[0]
+        placed[is_polygon] = placed_on(placed[is_polygon], crs, grid)[0]
         project = crs.transformer_to_crs(grid.crs)
         with np.errstate(invalid="ignore"):
             placed[~is_polygon] = shapely.transform(

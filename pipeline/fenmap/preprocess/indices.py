@@ -1,7 +1,7 @@
 """Spectral indices, usable wherever a band is."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,3 +49,15 @@ def feature(name: str, bands: Mapping[str, Any]) -> Any:
 def _as_float(values: Any) -> Any:
     """Unsigned counts would wrap around when subtracted."""
     return values.astype(np.float32) if np.result_type(values).kind in "iu" else values
+
+
+def bands_behind(features: Sequence[str], available: Collection[str] = ()) -> list[str]:
+    """A cube's own variables stand for themselves, even under the name of an index."""
+    needed = (bands_of([name]) if name in INDICES and name not in available else [name] for name in features)
+    return list(dict.fromkeys(band for bands in needed for band in bands))
+
+
+def features_of(names: Sequence[str], bands: Sequence[str], pixels: Iterable[np.ndarray]) -> np.ndarray:
+    """From (band, pixel) to (feature, pixel)."""
+    by_name = dict(zip(bands, pixels, strict=True))
+    return np.array([by_name[name] if name in by_name else feature(name, by_name) for name in names], np.float32)

@@ -33,7 +33,7 @@ _USUAL = {"probability": False, "confidence": False, "any_level": False, "majori
 def settings(contents: Contents) -> Section:
     attributes = contents.attributes
     rows = [("store", contents.objects.location), ("made by", f"fenmap {attributes['fenmap_version']}")]
-    stated = {"source": attributes.get("source")} | attributes["settings"]
+    stated = attributes["settings"]
     rows += [(name, _plain(value)) for name, value in stated.items() if value not in (None, [])]
     return Section("Settings", [*_recipe(contents), Table((), rows)])
 
@@ -84,9 +84,8 @@ def _sources(contents: Contents) -> tuple[list[str], Record]:
     used = {f"{scene['fingerprint']}.json" for day in dates.values() for scene in day["scenes"].values()}
     if objects.path and used == set(objects.names("records/scenes")):
         return [f"{objects.path}{_RECORDS}"], {}
-    source = contents.attributes.get("source") or "SOURCE"
     is_dated = min(dates) != UNDATED[:10] and "composite" not in contents.attributes["settings"]
-    return [source] if isinstance(source, str) else source, {"dates": f"{min(dates)}/{max(dates)}"} if is_dated else {}
+    return ["SOURCE"], {"dates": f"{min(dates)}/{max(dates)}"} if is_dated else {}
 
 
 def _reading(given: Record) -> Record:

@@ -37,6 +37,10 @@ class Objects:
 
     @classmethod
     def at(cls, location: str | PathLike) -> "Objects":
+        if not isinstance(location, str | PathLike):
+            raise InputError(
+                f"A store is a path or an address, not a {type(location).__name__}. Save it with fenmap.write."
+            )
         if "://" not in str(location):
             path = Path(location).expanduser().absolute()  # workers have their own working directory
             return cls(str(path), LocalStore(path))

@@ -4,13 +4,11 @@ import time
 from os import PathLike
 from typing import Any, Literal
 
-from fenmap.classifiers import make_detector, method_name
-from fenmap.classifiers.base import Mapper
 from fenmap.engine.estimate import Estimate, estimate
+from fenmap.engine.methods import water_method
 from fenmap.engine.plan import MapPlan, plan_cube, plan_map, split_options
 from fenmap.engine.run import Output, run_maps
 from fenmap.engine.summary import Summary
-from fenmap.errors import InputError
 
 
 def water(
@@ -34,18 +32,6 @@ def water(
 def dry_run(source: Any, *, method: str | None = None, seed: int = 0, **options: Any) -> Estimate:
     """What `water` would do and cost, without reading a pixel."""
     return estimate(_plan(source, method, seed, options | {"dry_run": True}))
-
-
-def water_method(method: str | None, model: Any = None, **options: Any) -> tuple[str, Mapper]:
-    """What finds the water, and its name."""
-    if model is None:
-        return method_name(method or "cluster"), make_detector(method or "cluster", **options)
-    if method is not None:
-        raise InputError("Give --method or --model, not both.")
-    from fenmap.landcover import load_model, water_mapper
-
-    model = load_model(model)
-    return model.method, water_mapper(model, **options)
 
 
 def _plan(source: Any, method: str | None, seed: int, options: dict[str, Any]) -> MapPlan:

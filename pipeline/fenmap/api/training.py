@@ -5,11 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fenmap.bands import find_band, sensor_name
+from fenmap.api.cubes import cube_for
+from fenmap.bands import BANDS, named_columns, sensor_name
 from fenmap.classifiers.fitting import Method, choose_method
 from fenmap.classifiers.model import TrainedModel
 from fenmap.engine import training
 from fenmap.engine.imagery import Imagery, SceneImagery
+from fenmap.engine.models import load_model
 from fenmap.engine.plan import CubePlan, split_options
 from fenmap.engine.samples import TILE, Sampling
 from fenmap.engine.summary import count, describe_grid
@@ -17,7 +19,6 @@ from fenmap.engine.training import Lessons, read_features
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.labels import Labels, read_labels, read_samples
-from fenmap.landcover import cube_for, load_model
 
 
 def train(
@@ -45,24 +46,45 @@ def train(
         except InputError:
             raise InputError(f"{output} already exists. Choose another file, or pass --overwrite.") from None
     reading, learning = split_options(options)
-    table = table_in(source, labels)
-    cube = table or cube_for(source, reading, dry_run)
-    model = learn(cube, method, labels=labels, dry_run=dry_run, sensor=reading.get("sensor"), **learning)
+    cube = table_in(source, labels, reading) or cube_for(source, reading, dry_run)
+    model = learn(cube, method, labels=labels, dry_run=dry_run, **learning)
     if output is not None and not dry_run:
         model.save(output, overwrite)
     return model
 
 
-def table_in(source: Any, labels: Any) -> Path | None:
+@dataclass(frozen=True)
+class PixelTable:
+    """A CSV file of pixel values. The options are those for files without metadata."""
+
+    path: Path
+    sensor: str | None = None
+    scale: float = 1
+    offset: float = 0
+
+    def lessons(self, field: str | None, seed: int) -> Lessons:
+        if not (found := read_samples(self.path, field, ignore_positions=True)):
+            raise InputError(f"{self.path} is not a CSV table of pixel values, so it needs a SOURCE to read them from.")
+        columns, names, classes = found
+        scaled = {
+            name: columns[title] * self.scale + self.offset if name in BANDS and name != "lwir" else columns[title]
+            for name, title in named_columns(columns, self.sensor and sensor_name(self.sensor)).items()
+        }
+        return training.from_table(scaled, names, classes, seed)
+
+
+def table_in(source: Any, labels: Any, reading: dict[str, Any]) -> PixelTable | None:
     """The table of pixel values, if that is all there is to learn from."""
-    named = source[0] if isinstance(source, list) and len(source) == 1 else source
-    if isinstance(named, str | PathLike) and Path(named).suffix.lower() in (".csv", ".tsv"):
-        return Path(named)
-    if source is not None and not (isinstance(source, list) and not source):
+    sources = source if isinstance(source, list) else [source] * (source is not None)
+    named = sources[0] if sources else labels
+    is_path = isinstance(named, str | PathLike)
+    if sources and not (is_path and Path(named).suffix.lower() in (".csv", ".tsv")):
         return None
-    if not isinstance(labels, str | PathLike):
+    if not is_path:
         raise InputError("Give a SOURCE, or labels that are a CSV table of pixel values.")
-    return Path(labels)
+    for name in reading.keys() - {"sensor", "scale", "offset"}:
+        raise InputError(f"A table of pixel values has no use for '{name}'.")
+    return PixelTable(Path(named), **reading)
 
 
 @dataclass
@@ -75,18 +97,10 @@ class Classroom:
 
     @classmethod
     def of(
-        cls, cube: Any, labels: Any, seed: int, field: str | None = None, labels_crs: Any = None, density: bool = False,
-        sensor: str | None = None,
-    ) -> "Classroom":  # fmt: skip
-        if isinstance(cube, Path):
-            if not (found := read_samples(cube, field, ignore_positions=True)):
-                raise InputError(f"{cube} is not a CSV table of pixel values, so it needs a SOURCE to read them from.")
-            columns, names, classes = found
-            sensor = sensor and sensor_name(sensor)
-            bands = {find_band(title, sensor) or title: values for title, values in columns.items()}
-            return cls(
-                None, None, training.from_table(bands if len(bands) == len(columns) else columns, names, classes, seed)
-            )
+        cls, cube: Any, labels: Any, seed: int, field: str | None = None, labels_crs: Any = None, density: bool = False
+    ) -> "Classroom":
+        if isinstance(cube, PixelTable):
+            return cls(None, None, cube.lessons(field, seed))
         read = None if labels is None else read_labels(labels, field, labels_crs, density=density)
         if isinstance(cube, CubePlan):
             return cls(SceneImagery(cube), read, None)
@@ -140,7 +154,7 @@ def learn(
     **options: Any,
 ) -> Any:
     """`kept` is the model of a store that is being added to. Clusters found again would be other ones."""
-    about_labels = {name: options.pop(name) for name in ("field", "labels_crs", "density", "sensor") if name in options}
+    about_labels = {name: options.pop(name) for name in ("field", "labels_crs", "density") if name in options}
     sampling, chosen = Sampling(samples, percent, balanced), choose_method(method, preset, seed, options)
     room = Classroom.of(cube, labels, seed, **about_labels)
     chosen = sized(chosen, classes, room)

@@ -1,38 +1,19 @@
 """`fenmap train` and `fenmap classify` as functions. Applying a saved model imports no scikit-learn."""
 
-import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
-from fenmap.classifiers.applying import MODEL_KEY, ModelMapper, water_classes
-from fenmap.classifiers.archive import MOST_BYTES
+from fenmap.api.cubes import cube_for
+from fenmap.classifiers.applying import ModelMapper
 from fenmap.classifiers.model import TrainedModel
 from fenmap.engine.estimate import estimate
-from fenmap.engine.plan import CubePlan, plan_cube, plan_map, split_options
+from fenmap.engine.models import load_model
+from fenmap.engine.plan import CubePlan, plan_map, split_options
 from fenmap.engine.run import Output, run_maps
-from fenmap.errors import InputError, unknown
-from fenmap.sources import split_names
-from fenmap.store.objects import Objects
-
-
-def load_model(source: Any) -> TrainedModel:
-    """From a file that `train` wrote, or from a store that was made with it."""
-    if isinstance(source, TrainedModel):
-        return source
-    if not isinstance(source, str | PathLike):
-        raise InputError(f"A model comes from fenmap.train. Pass the {type(source).__name__} to that as its method.")
-    if (path := Path(source).expanduser()).is_file():
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{source} is over {MOST_BYTES >> 30} GiB, which is the limit for a model.")
-        return TrainedModel.from_bytes(path.read_bytes(), source)
-    if (content := Objects.at(source).read_bytes([MODEL_KEY])[0]) is None:
-        raise InputError(f"There is no model at {source}. Make one with `fenmap train`.")
-    return TrainedModel.from_bytes(content, source)
+from fenmap.errors import InputError
 
 
 def classify(
@@ -80,7 +61,7 @@ def classify(
         cube = cube_for(source, reading, dry_run, mapper.preparation)
     else:
         cube = cube_for(source, reading, dry_run)
-        from fenmap.training import learn
+        from fenmap.api.training import learn
 
         kept = None if output is None or overwrite else _model_in(output)
         model = learn(
@@ -90,6 +71,8 @@ def classify(
             return model
         mapper = mapper_of(model=model)
     destination = None if output is None else Output(output, overwrite, zarr_format, cluster, progress)
+    if dry_run and not isinstance(cube, CubePlan):
+        raise InputError("dry_run tells what reading files would cost, and this Dataset is already loaded.")
     if isinstance(cube, CubePlan) and (destination or dry_run):
         plan = plan_map(cube, mapper.model.method, mapper, seed)
         return run_maps(plan, destination, started) if destination and not dry_run else estimate(plan)
@@ -97,27 +80,6 @@ def classify(
 
     array = mapped(cube, mapper.model.method, mapper, seed)
     return saving.save(array, destination) if destination else array
-
-
-def water_mapper(
-    model: TrainedModel, water_class: str | Sequence[str] | None = None, probability: bool = False, majority: int = 1,
-    any_level: bool = False, **others: Any,
-) -> ModelMapper:  # fmt: skip
-    for name in others:
-        raise unknown("option for a model", name, ["water_class", "probability", "majority", "any_level"])
-    water = water_classes(model, split_names(water_class))
-    return ModelMapper(model=model, confidence=probability, majority=majority, any_level=any_level, water=water)
-
-
-def cube_for(source: Any, options: dict[str, Any], dry_run: bool, preparation: dict[str, Any] | None = None) -> Any:
-    """A plan, or else the user's own Dataset. With no model to ask for a `preparation`, raw counts will do."""
-    if "xarray" in sys.modules and isinstance(source, sys.modules["xarray"].DataArray | sys.modules["xarray"].Dataset):
-        from fenmap.arrays import plan_or_cube
-
-        for name in options:
-            raise InputError(f"A cube is already loaded, so it takes no '{name}'. Give that to fenmap.load.")
-        return plan_or_cube(source)
-    return plan_cube(source, dry_run=dry_run, **(preparation or {"uncalibrated": True}) | options)
 
 
 def _model_in(store: str | PathLike) -> TrainedModel | None:
