@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 from fenmap.accuracy.metrics import Confusion
 from fenmap.accuracy.stratified import Estimates
+from fenmap.display import Shown, Table
 
 _PER_CLASS = {"producers_accuracy": "Producer's", "users_accuracy": "User's", "f1": "F1", "iou": "IoU"}
-Table = list[list[str]]  # the header first
 
 
 @dataclass(repr=False)
-class Assessment:
+class Assessment(Shown):
     """For a stratified sample the figures are weighted by area, while the matrix and `n` count samples."""
 
     map: str
@@ -70,33 +69,27 @@ class Assessment:
         more = {"overall_accuracy_margin": margin, "similarity_index": self.similarity_index, "by_size": self.by_size}
         return _finite(found | {key: value for key, value in more.items() if value is not None})
 
-    def __repr__(self) -> str:
-        return "\n\n".join(part if isinstance(part, str) else _text(part) for part in self._parts() if part)
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            f"<p>{escape(part).replace(chr(10), '<br>')}</p>" if isinstance(part, str) else _html(part)
-            for part in self._parts()
-            if part
-        )
-
     def _parts(self) -> Iterator[str | Table]:
         margin = self.estimates.overall_accuracy.margin if self.estimates else None
-        heading = (
-            f"{self.map} against {self.reference}\n"
-            f"Overall accuracy {_figure(self.overall_accuracy, margin)}, kappa {_figure(self.kappa)}, n = {self.n:,}"
-        )
-        index = self.similarity_index
-        yield heading + ("" if index is None else f"\nSimilarity index: {index:.2f}% of the pixels differ")
-        rows = zip(self.classes, self.confusion_matrix, strict=True)
-        yield [["Reference \\ map", *self.classes], *([name, *(f"{n:,}" for n in row)] for name, row in rows)]
+        yield f"{self.map} against {self.reference}"
+        yield f"Overall accuracy {_figure(self.overall_accuracy, margin)}, kappa {_figure(self.kappa)}, n = {self.n:,}"
+        if self.similarity_index is not None:
+            yield f"Similarity index: {self.similarity_index:.2f}% of the pixels differ"
+        for table in self._tables():
+            yield from ("", table)
+        yield from ("", *self.notes)
+
+    def _tables(self) -> Iterator[Table]:
+        counts = zip(self.classes, self.confusion_matrix, strict=True)
+        yield Table(["Reference \\ map", *self.classes], [[name, *(f"{n:,}" for n in row)] for name, row in counts])
         titles = _PER_CLASS | ({"area_km2": "Area, km2"} if self.estimates else {})
-        yield [["Class", "n", *titles.values()]] + [
+        classes = [
             [name, f"{row['n']:,}", *(_figure(row[key], row.get(f"{key}_margin")) for key in titles)]
             for name, row in self.per_class.items()
         ]
+        yield Table(["Class", "n", *titles.values()], classes)
         if self.by_size:
-            yield [["Water bodies, ha", "Bodies", "Detected", "n", "Producer's"]] + [
+            sizes = [
                 [
                     f"{row['from_ha']:,} to {row['to_ha']:,}".replace("to inf", "and more"),
                     *(f"{row[key]:,}" for key in ("bodies", "detected", "n")),
@@ -104,26 +97,11 @@ class Assessment:
                 ]
                 for row in self.by_size
             ]
-        yield "\n".join(self.notes)
+            yield Table(["Water bodies, ha", "Bodies", "Detected", "n", "Producer's"], sizes)
 
 
 def _figure(value: float, margin: Any = None) -> str:
     return "-" if math.isnan(value) else f"{value:,.4f}" + ("" if margin is None else f" +/- {margin:,.4f}")
-
-
-def _text(table: Table) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table)
-
-
-def _html(table: Table) -> str:
-    rows = (
-        "".join(
-            f"<td>{escape(cell)}</td>" if row and at else f"<th>{escape(cell)}</th>" for at, cell in enumerate(cells)
-        )
-        for row, cells in enumerate(table)
-    )
-    return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
 
 
 def _finite(value: Any) -> Any:

@@ -1,8 +1,8 @@
 """A trained model, and the mapper that applies it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from fenmap.bands import named_columns
 from fenmap.classifiers import archive
 from fenmap.classifiers.rules import Rule
+from fenmap.display import Shown, Table
 from fenmap.errors import InputError
 from fenmap.preprocess.indices import bands_behind, features_of
 
@@ -26,8 +27,8 @@ LEVELS = {
 }
 
 
-@dataclass(eq=False)
-class TrainedModel:
+@dataclass(eq=False, repr=False)
+class TrainedModel(Shown):
     """`values` has the map's value for each of the rule's labels: 1 for the first of `classes`, 0 for none."""
 
     method: str
@@ -109,35 +110,11 @@ class TrainedModel:
     def complete(self) -> bool:
         return not self.training.get("failures")
 
-    def _headline(self) -> str:
-        return f"{self.method} model on {', '.join(self.features)} ({LEVELS[self.level]})"
-
-    def _rows(self) -> list[tuple[str, ...]]:
+    def _parts(self) -> Iterator[str | Table]:
+        yield f"{self.method} model on {', '.join(self.features)} ({LEVELS[self.level]})"
         columns = {"pixels": "pixels used", "labelled": "labelled"}
         counts = {title: self.training[key] for key, title in columns.items() if key in self.training}
         rows = [(str(n + 1), name, *(f"{c[n]:,}" for c in counts.values())) for n, name in enumerate(self.classes)]
-        return [("value", "class", *counts), *rows]
-
-    def _notes(self) -> list[str]:
-        failures = self.training.get("failures", {}).items()
-        return [
-            *self.training.get("notes", []),
-            *self.training.get("cautions", []),
-            *(f"Unreadable scene {scene}. {cause}" for scene, cause in failures),
-        ]
-
-    def __repr__(self) -> str:
-        width = max(map(len, ["class", *self.classes]))
-        rows = (
-            f"{value:>5}  {name:<{width}}" + "".join(f"{n:>13}" for n in rest) for value, name, *rest in self._rows()
-        )
-        return "\n".join([self._headline(), *rows, *self._notes()])
-
-    def _repr_html_(self) -> str:
-        chips = ["", *(f'<span style="color:{escape(colour)}">&#9632;</span>' for colour in self.colours)]
-        rows = "".join(
-            f"<tr><td>{chip}</td>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>"
-            for chip, row in zip(chips, self._rows(), strict=True)
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return f"<p><b>{escape(self._headline())}</b></p><table>{rows}</table>{notes}"
+        yield Table(["value", "class", *counts], rows, names=2, colours=self.colours)
+        yield from (*self.training.get("notes", []), *self.training.get("cautions", []))
+        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.training.get("failures", {}).items())

@@ -4,7 +4,6 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -17,6 +16,7 @@ from fenmap.comparing import tables
 from fenmap.comparing.contest import Candidate
 from fenmap.comparing.exam import Exam
 from fenmap.comparing.previews import Preview
+from fenmap.display import Shown, Table
 from fenmap.engine.summary import count
 from fenmap.files import check_outputs, drafts_in
 from fenmap.tables import inert
@@ -47,7 +47,7 @@ def check_folder(folder: str | PathLike, dates: Sequence[str], overwrite: bool) 
 
 
 @dataclass(eq=False, repr=False)
-class Comparison:
+class Comparison(Shown):
     """`results`, `folds`, `classes` and `mcnemar` are DataFrames, and `model` is the best one that learns."""
 
     exam: Exam
@@ -163,20 +163,14 @@ class Comparison:
         yield from (f"Failed: {name}{f' at {size}' * bool(size)}. {why}" for (name, why), size in failed.items())
         yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.unreadable.items())
 
-    def __repr__(self) -> str:
-        columns = []
-        for title, cells in self._shown().items():
-            width, side = max(map(len, [str(title), *cells])), "<" if title in ("method", "features") else ">"
-            columns.append([f"{cell:{side}{width}}" for cell in (title, *cells)])
-        return "\n".join([self._headline(), *map("  ".join, zip(*columns, strict=True)), *self._notes()])
+    def _parts(self) -> list[str | Table]:
+        shown = self._shown()
+        names = len({"rank", "method", "features"} & {*shown})
+        return [self._headline(), Table(list(shown), shown.to_numpy().tolist(), names), *self._notes()]
 
     def _repr_html_(self) -> str:
         from fenmap.comparing.charts import ranking
 
         ranking(self).savefig(picture := BytesIO(), format="png", dpi=80)
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        table = self._shown().to_html(index=False, border=0)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self._headline())}</b></p>{table}{notes}'
-            f'<img alt="Ranking" src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}"></div>'
-        )
+        source = f"data:image/png;base64,{b64encode(picture.getvalue()).decode()}"
+        return f'{super()._repr_html_()}<img alt="Ranking" src="{source}">'

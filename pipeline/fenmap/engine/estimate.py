@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from html import escape
 
 import numpy as np
 from rich.filesize import decimal
@@ -11,6 +10,7 @@ from fenmap.bands import SHARP, SHARP_SOURCES
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.scene import Scene
+from fenmap.display import Shown, Table
 from fenmap.engine.plan import MapPlan
 from fenmap.engine.summary import count, describe_grid
 from fenmap.engine.tiles import MOST_STACKED
@@ -23,8 +23,8 @@ _BYTES_A_BAND, _BYTES_A_LAYER = 4, 4
 _metres = lru_cache(1024)(pixel_metres)
 
 
-@dataclass(frozen=True)
-class Estimate:
+@dataclass(frozen=True, repr=False)
+class Estimate(Shown):
     plan: MapPlan
     tiles: int
     read_bytes: float
@@ -32,15 +32,8 @@ class Estimate:
     process_bytes: float
     thread_bytes: float
 
-    def __repr__(self) -> str:
-        return "\n".join(f"{name:<8}{text}" for name, text in self._rows().items())
-
-    def _repr_html_(self) -> str:
-        rows = (
-            f'<tr><th>{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
-            for name, text in self._rows().items()
-        )
-        return f"<table>{''.join(rows)}</table>"
+    def _parts(self) -> list[Table]:
+        return [Table([], list(self._rows().items()), names=2)]
 
     def _rows(self) -> dict[str, str]:
         layout, layers = self.plan.cube.layout, len(self.plan.mapper.layers) + 1

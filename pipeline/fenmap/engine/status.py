@@ -1,18 +1,22 @@
 """`fenmap status`: what is done, missing and failed in a store."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 
 from fenmap.cube.window import Window
+from fenmap.display import Shown, Table
 from fenmap.engine.summary import count, describe_grid
 from fenmap.errors import InputError
 from fenmap.store import item, lease
 from fenmap.store.base import Record, Store, root_attributes
 from fenmap.store.objects import Objects
 
+_STATES = "done", "missing", "failed"
 
-@dataclass(frozen=True)
-class Status:
+
+@dataclass(frozen=True, repr=False)
+class Status(Shown):
     """`parts` has the `done`, `missing` and `failed` tiles of each date, or of "all" for a summary."""
 
     store: str
@@ -23,21 +27,19 @@ class Status:
     failures: dict[str, str]  # scene id -> cause
     writer: str | None
 
-    def __repr__(self) -> str:
+    def _parts(self) -> Iterator[str | Table]:
         state = "complete" if self.complete else f"being written by {self.writer}" if self.writer else "incomplete"
-        lines = [f"{self.store}: {self.kind} store, {state}", self.grid]
-        totals = {key: sum(part[key] for part in self.parts.values()) for key in ("done", "missing", "failed")}
+        yield from (f"{self.store}: {self.kind} store, {state}", self.grid)
         dates = f" on {count(len(self.parts), 'date')}" if self.kind != "summary" else ""
-        lines.append(f"Tiles{dates}: {_listed(totals)}")
-        lines += [
-            f"  {name}: {_listed(part)}" for name, part in self.parts.items() if part["missing"] or part["failed"]
-        ]
-        lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
+        yield f"Tiles{dates}: " + ", ".join(f"{sum(p[key] for p in self.parts.values()):,} {key}" for key in _STATES)
+        if gaps := {name: part for name, part in self.parts.items() if part["missing"] or part["failed"]}:
+            rows = [[name, *(f"{part[key]:,}" for key in _STATES)] for name, part in gaps.items()]
+            yield Table(["date", *_STATES], rows)
+        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items())
         if self.complete:
-            lines.append(f"STAC item: {self.store}/{item.KEY}")
+            yield f"STAC item: {self.store}/{item.KEY}"
         elif not self.writer:
-            lines.append("Run the command that made it again: only the missing and failed tiles are done.")
-        return "\n".join(lines)
+            yield "Run the command that made it again: only the missing and failed tiles are done."
 
 
 def status(store: str | PathLike) -> Status:
@@ -63,7 +65,3 @@ def status(store: str | PathLike) -> Status:
         failures |= {scene: cause for record in records for scene, cause in record.get("failures", {}).items()}
     grid = describe_grid(opened.grid) if opened.grid.crs else "Not georeferenced"
     return Status(str(store), attributes["fenmap_store"], grid, attributes["complete"], parts, failures, writer or None)
-
-
-def _listed(tiles: dict[str, int]) -> str:
-    return ", ".join(f"{number:,} {state}" for state, number in tiles.items())

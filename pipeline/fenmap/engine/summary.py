@@ -1,5 +1,6 @@
 """What a run reports: progress while it works, and a summary at the end."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,16 +10,18 @@ from typing import Any
 import numpy as np
 from odc.geo.geobox import GeoBox
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, TaskID
 
+from fenmap.display import Shown, Table
 from fenmap.sources.items import UNDATED
 from fenmap.store.base import Record
 
 _MOST_COLUMNS = 5
+_REDRAW_SECONDS = 0.5  # in a notebook, where each redraw is a message to the browser
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Shown):
     """`dates` maps each day to its scenes, `observed` share, `failures`, and `water_km2` or `class_km2`."""
 
     store: str
@@ -34,40 +37,37 @@ class Summary:
         """Scene id -> why it could not be read."""
         return {scene: cause for day in self.dates.values() for scene, cause in day["failures"].items()}
 
-    def __repr__(self) -> str:
-        scenes = sum(len(day["scenes"]) for day in self.dates.values())
-        lines = [*self._days(), *self._classes()]
-        lines += [f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items()]
+    def _parts(self) -> Iterator[str | Table]:
+        yield from (self._days(), *self._classes())
+        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items())
         found = [scene for day in self.dates.values() for scene in day["scenes"].values()]
-        lines += [*self.notes, *cautions(found, about_glint=not self.classes)]
+        yield from (*self.notes, *cautions(found, about_glint=not self.classes))
+        scenes = count(len(found), "scene")
         kept = "" if self.tiles_written else " (nothing left to do)"
-        lines.append(
-            f"{count(scenes, 'scene')} on {count(len(self.dates), 'date')} in {self.seconds:.1f} s{kept}: {self.store}"
-        )
+        yield f"{scenes} on {count(len(self.dates), 'date')} in {self.seconds:.1f} s{kept}: {self.store}"
         if self.failures:
-            lines.append("The store has gaps. Run the same command again to retry them.")
+            yield "The store has gaps. Run the same command again to retry them."
         elif not self.complete:
-            lines.append("Other dates in the store are unfinished. Run again with them in --dates.")
-        return "\n".join(lines)
+            yield "Other dates in the store are unfinished. Run again with them in --dates."
 
-    def _days(self) -> Iterator[str]:
+    def _days(self) -> Table:
         is_water = any("water_km2" in day for day in self.dates.values())
-        yield f"{'date':<10}  {'scenes':>6}  {'  water km2  ' * is_water}{'observed':>8}"
+        rows = []
         for name, day in self.dates.items():
             area = f"{day['water_km2']:,.3f}" if is_water and day["observed"] else "-"
-            yield f"{day_label(name):<10}  {len(day['scenes']):>6}  {f'{area:>11}  ' * is_water}{day['observed']:>8.1%}"
+            rows.append([day_label(name), str(len(day["scenes"])), *[area] * is_water, f"{day['observed']:.1%}"])
+        return Table(["date", "scenes", *["water km2"] * is_water, "observed"], rows)
 
-    def _classes(self) -> Iterator[str]:
+    def _classes(self) -> Iterator[str | Table]:
         """Of the last few dates on which anything was seen."""
         seen = [(name, day["class_km2"]) for name, day in self.dates.items() if self.classes and day["observed"]]
-        if not (shown := dict(seen[-_MOST_COLUMNS:])):
-            return
-        width = max(map(len, self.classes))
-        yield f"\n{'km2':<{width}}" + "".join(f"{day_label(name):>14}" for name in shown)
-        for value, name in enumerate(self.classes):
-            if value or any(areas[value] for areas in shown.values()):
-                yield f"{name:<{width}}" + "".join(f"{areas[value]:>14,.3f}" for areas in shown.values())
-        yield ""
+        if shown := dict(seen[-_MOST_COLUMNS:]):
+            rows = [
+                [name, *(f"{areas[value]:,.3f}" for areas in shown.values())]
+                for value, name in enumerate(self.classes)
+                if value or any(areas[value] for areas in shown.values())
+            ]
+            yield from ("", Table(["km2", *map(day_label, shown)], rows), "")
 
 
 def cautions(scenes: Sequence[Record], about_glint: bool = False) -> Iterator[str]:
@@ -122,7 +122,30 @@ def day_totals(records: Iterable[Record], pixels: float) -> Record:
 
 @contextmanager
 def progress_bar(tiles: int, shown: bool, doing: str = "Mapping tiles") -> Iterator[Callable[[int], None]]:
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), disable=not (shown and tiles), redirect_stdout=False) as bar:
-        task = bar.add_task(doing, total=tiles)
-        yield lambda done: bar.advance(task, done)
+    columns, console = (*Progress.get_default_columns(), MofNCompleteColumn()), Console(stderr=True)
+    bar = Progress(*columns, console=console, disable=not (shown and tiles), redirect_stdout=False)
+    task = bar.add_task(doing, total=tiles)
+    if console.is_jupyter and not bar.disable:
+        yield from _in_notebook(bar, task)
+    else:
+        with bar:
+            yield lambda done: bar.advance(task, done)
+
+
+def _in_notebook(bar: Progress, task: TaskID) -> Iterator[Callable[[int], None]]:
+    """One output that is replaced in place. Rich's own way needs ipywidgets, and leaves nothing in a saved notebook."""
+    from IPython.display import display
+
+    output, drawn = display(bar.make_tasks_table(bar.tasks), display_id=True), time.monotonic()
+
+    def advance(done: int) -> None:
+        nonlocal drawn
+        bar.advance(task, done)
+        if time.monotonic() - drawn > _REDRAW_SECONDS:
+            output.update(bar.make_tasks_table(bar.tasks))
+            drawn = time.monotonic()
+
+    try:
+        yield advance
+    finally:
+        output.update(bar.make_tasks_table(bar.tasks))

@@ -1,0 +1,55 @@
+"""Results as text for a terminal and as HTML for a notebook, from one description."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `names` columns are set left, and the figures after them right. `colours` has one for each row."""
+
+    header: Sequence[str]  # may be empty
+    rows: Sequence[Sequence[str]]
+    names: int = 1
+    colours: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        rows = [row for row in (self.header, *self.rows) if row]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        forms = [f"{'<' if at < self.names else '>'}{width}" for at, width in enumerate(widths)]
+        return "\n".join("  ".join(map(format, row, forms)).rstrip() for row in rows)
+
+    def html(self) -> str:
+        chips = [f'<span style="color:{escape(colour)}">&#9632;</span> ' for colour in self.colours]
+        body = "".join(map(self._row, self.rows, chips or [""] * len(self.rows)))
+        table = f"<table><thead>{self._row(self.header, tag='th')}</thead><tbody>{body}</tbody></table>"
+        return f'<div style="max-height:32em;overflow:auto;width:fit-content;max-width:100%">{table}</div>'
+
+    def _row(self, cells: Sequence[str], chip: str = "", tag: str = "td") -> str:
+        sides = ["left"] * self.names + ["right"] * len(cells)
+        tagged = (
+            f'<{tag} style="text-align:{sides[at]}">{chip * (at == 0)}{escape(cell)}</{tag}>'
+            for at, cell in enumerate(cells)
+        )
+        return f"<tr>{''.join(tagged)}</tr>"
+
+
+class Shown:
+    """A result made of lines and tables. A dataclass needs `repr=False` to inherit this."""
+
+    def _parts(self) -> Iterable[str | Table]:
+        """An empty line is a gap in the text."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self._parts())).strip("\n")
+
+    def _repr_html_(self) -> str:
+        parts = (
+            part.html() if isinstance(part, Table) else f'<div style="margin:0.3em 0">{escape(part)}</div>'
+            for part in self._parts()
+            if part
+        )
+        # Without these classes, Jupyter sets whatever is between two dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
