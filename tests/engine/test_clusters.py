@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import sysconfig
-import time
 import venv
 from contextlib import ExitStack, contextmanager
 
@@ -13,16 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from dask_gateway import Gateway
 from distributed import Client
 
 import fenmap
 from fenmap.engine import clusters
 from fenmap.store.objects import Objects
 from support import ROOT, mapped, refused, run, scenes, stored
-from support.servers import free_port, program, serving, stac_server
-
-QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "PROJ_NETWORK": "OFF"}
+from support.gateway import local_gateway
+from support.servers import program, serving, stac_server
 
 
 @pytest.fixture(scope="module")
@@ -48,23 +45,8 @@ def s3(monkeypatch):
 
 @pytest.fixture
 def hub(tmp_path, bare_python):
-    (tmp_path / "clusters").mkdir()
-    (tmp_path / "gateway.py").write_text(f"""
-from dask_gateway_server.options import Integer, Options
-c.DaskGateway.address = "127.0.0.1:{free_port()}"
-c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
-c.UnsafeLocalBackend.clusters_directory = "{tmp_path / "clusters"}"
-c.ClusterConfig.scheduler_cmd = ["{bare_python}", "-m", "dask", "scheduler"]
-c.ClusterConfig.worker_cmd = ["{bare_python}", "-m", "dask", "worker", "--host", "127.0.0.1"]
-c.ClusterConfig.environment = {QUIET | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
-c.ClusterConfig.adaptive_period = 0.5
-c.Backend.cluster_options = Options(Integer("worker_cores", 1))
-""")
-    command = program("dask-gateway-server"), "serve", "-f", tmp_path / "gateway.py", "--Proxy.address=127.0.0.1:{port}"
-    with serving(*command, cwd=tmp_path) as url:
-        time.sleep(1)  # the proxy listens before it has its routes
-        with Gateway(url) as gateway:
-            yield gateway
+    with local_gateway(tmp_path, bare_python, XDG_CACHE_HOME=str(tmp_path / "cache")) as gateway:
+        yield gateway
 
 
 def test_search_map_summarize_and_series_on_s3_through_a_gateway_without_fenmap(hub, s3, tmp_path):

@@ -3,6 +3,7 @@
 import logging
 import uuid
 from contextlib import ExitStack
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -78,8 +79,17 @@ def _local(settings: ClusterFile, stack: ExitStack) -> Any:
     return LocalCluster(**defaults | settings.options)
 
 
+@cache
+def lasting_loop() -> Any:
+    """A Gateway closes itself again when it is collected, and prints a traceback if its event loop has stopped."""
+    from distributed.utils import LoopRunner
+
+    (runner := LoopRunner()).start()
+    return runner.loop
+
+
 def _gateway(settings: ClusterFile, stack: ExitStack) -> Any:
-    gateway = stack.enter_context(_extra("dask_gateway", "gateway").Gateway(settings.address))
+    gateway = stack.enter_context(_extra("dask_gateway", "gateway").Gateway(settings.address, loop=lasting_loop()))
     if settings.name:
         return gateway.connect(settings.name, shutdown_on_close=False)
     options = gateway.cluster_options()

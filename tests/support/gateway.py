@@ -1,0 +1,32 @@
+"""A real Dask Gateway on loopback, whose clusters are processes on this machine."""
+
+import time
+from contextlib import contextmanager
+
+from dask_gateway import Gateway
+
+from fenmap.engine.clusters import lasting_loop
+from support.servers import free_port, program, serving
+
+QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "PROJ_NETWORK": "OFF"}
+
+
+@contextmanager
+def local_gateway(folder, python, **environment):
+    (folder / "clusters").mkdir()
+    (folder / "gateway.py").write_text(f"""
+from dask_gateway_server.options import Integer, Options
+c.DaskGateway.address = "127.0.0.1:{free_port()}"
+c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
+c.UnsafeLocalBackend.clusters_directory = "{folder / "clusters"}"
+c.ClusterConfig.scheduler_cmd = ["{python}", "-m", "dask", "scheduler"]
+c.ClusterConfig.worker_cmd = ["{python}", "-m", "dask", "worker", "--host", "127.0.0.1"]
+c.ClusterConfig.environment = {QUIET | environment}
+c.ClusterConfig.adaptive_period = 0.5
+c.Backend.cluster_options = Options(Integer("worker_cores", 1))
+""")
+    command = program("dask-gateway-server"), "serve", "-f", folder / "gateway.py", "--Proxy.address=127.0.0.1:{port}"
+    with serving(*command, cwd=folder) as url:
+        time.sleep(1)  # the proxy listens before it has its routes
+        with Gateway(url, loop=lasting_loop()) as gateway:
+            yield gateway
