@@ -25,7 +25,7 @@ def run(
 ) -> None:
     """Run several commands from one file, which is checked whole before any of them starts.
 
-    Example: fenmap run lake.yaml --set scenes=downloads --set out=results
+    Example: fenmap run lake.yaml --set scenes=downloads --set labels=survey.gpkg
     """
     from fenmap.flow import run
 
