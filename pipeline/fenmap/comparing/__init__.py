@@ -9,6 +9,7 @@ from fenmap.api.cubes import cube_for
 from fenmap.api.training import Classroom, table_in
 from fenmap.classifiers.base import Detector
 from fenmap.classifiers.model import LEVELS
+from fenmap.classifiers.serial import no_warnings, one_thread
 from fenmap.comparing.contest import Contest
 from fenmap.comparing.detectors import DetectedImagery, try_detector
 from fenmap.comparing.entries import DEFAULT_METHODS, Entry, entries_of, read_feature_sets, read_methods, read_sizes
@@ -69,7 +70,8 @@ def compare(
     if dry_run:
         return room.describe(f"{'; '.join(entry.name for entry in entries)}, at sizes {', '.join(sizes)}")
 
-    with workers_on(cluster) as workers:
+    # This thread holds both settings throughout, as only the one that limits OpenBLAS can lift the limit again.
+    with workers_on(cluster) as workers, no_warnings(), one_thread():
         tried = _try_out(entries, bands, [room.imagery, *filter(None, [shown])], seed, workers)
         running = [entry for entry in entries if not (entry in tried and tried[entry].failure)]
         wanted = [name for entry in running if not entry.is_detector for name in entry.features] or bands[:1]

@@ -46,7 +46,7 @@ def ranking(found: "Comparison") -> Figure:
     by_fold = found.folds.kappa.to_numpy().reshape(-1, found.exam.folds.count)[: len(scores)]
     axes.hlines(scores.index, np.fmin.reduce(by_fold, 1), np.fmax.reduce(by_fold, 1), color="0.8", linewidth=1.5)
     folds = axes.scatter(by_fold, scores.index.repeat(by_fold.shape[1]), 16, "white", edgecolor=_PALE, zorder=2)
-    whole = axes.scatter(scores.kappa, scores.index, 45, _MAIN, "D", zorder=3)
+    whole = axes.scatter(scores.kappa, scores.index, 45, _MAIN, marker="D", zorder=3)
     values = axes.secondary_yaxis("right")
     values.set_yticks(scores.index, [f"{kappa:.3f}" for kappa in scores.kappa])
     values.tick_params(length=0)
@@ -88,7 +88,7 @@ def _sample_sizes(found: "Comparison") -> Figure:
             (lines[method],) = axes.plot(points.training_pixels, points.kappa, linewidth=1.3, **styles[method])
         for row in detectors.itertuples():
             lines[row.method] = axes.axhline(
-                row.kappa, linestyle="--", linewidth=1, markevery=[1], **styles[row.method]
+                row.kappa, linestyle="--", linewidth=1, clip_on=False, **styles[row.method]
             )
         _tidy(axes, "both").set(xscale="log", title=plain(name), xlabel="Training pixels")
         _plain_log(axes, (1, 2, 5) if np.ptp(np.log10(learners.training_pixels)) < 1.5 else (1,))

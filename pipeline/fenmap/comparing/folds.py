@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -58,7 +57,8 @@ class Splitting:
                 cut.append(name)
         groups = _numbered(groups)
         note = f"Only one {unit.split()[0]} holds {', '.join(cut)}. It was cut into strips, which flatters the scores."
-        return Folds(_dealt(groups, table["label"], self.folds)[groups], groups, unit, [note] * bool(cut))
+        kinds = np.append(table["label"], table["label"].max() + 1 + classes)  # a merged class is spread as well
+        return Folds(_dealt(np.tile(groups, 2), kinds, self.folds)[groups], groups, unit, [note] * bool(cut))
 
     def _groups(self, table: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, str]:
         if self.is_table or self.split == "pixel":
@@ -98,16 +98,13 @@ def _strips(rows: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
 
 def _dealt(groups: np.ndarray, labels: np.ndarray, folds: int) -> np.ndarray:
     """The fold of each group. Those that hold most of a class go first, to the fold that has least of their classes."""
-    pairs, sizes = np.unique(groups << 8 | labels, return_counts=True)
-    owners, kinds = pairs >> 8, pairs & 255
-    shares, spans = (
-        sizes / np.bincount(labels)[kinds],
-        list(pairwise(np.searchsorted(owners, np.arange(owners[-1] + 2)))),
-    )
+    pairs, sizes = np.unique(groups * (span := labels.max() + 1) + labels, return_counts=True)
+    owners, kinds = np.divmod(pairs, span)
+    shares, starts = sizes / np.bincount(labels)[kinds], np.searchsorted(owners, np.arange(owners[-1] + 2))
     chance = np.unique(groups, return_index=True)[1]  # samples come in random order
-    loads, totals, dealt = np.zeros((folds, labels.max() + 1)), np.zeros(folds), np.empty(len(spans), int)
+    loads, totals, dealt = np.zeros((folds, span)), np.zeros(folds), np.empty(chance.size, int)
     for group in np.lexsort((chance, -np.bincount(owners, shares))):
-        held, share = kinds[slice(*spans[group])], shares[slice(*spans[group])]
+        held, share = (column[starts[group] : starts[group + 1]] for column in (kinds, shares))
         dealt[group] = fold = np.lexsort((totals, (loads[:, held] * share).sum(axis=1)))[0]
         loads[fold, held] += share
         totals[fold] += share.sum()

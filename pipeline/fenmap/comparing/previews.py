@@ -42,7 +42,8 @@ def labelled_preview(imagery: Imagery, samples: Samples, bands: Sequence[str], w
     """Where labels are densest, on the clearest of a few dates."""
     places = np.c_[samples.table["row"], samples.table["column"]]
     _, cells, counts = np.unique(places // _SIDE, axis=0, return_inverse=True, return_counts=True)
-    row, column = np.median(places[cells == counts.argmax()], axis=0)
+    densest = places[cells == counts.argmax()]
+    row, column = densest[abs(densest - np.median(densest, axis=0)).sum(axis=1).argmin()]
     window = _around(row, column, Window.of(imagery.grid.shape.yx))
     steps = list(imagery.steps(window))
     steps = steps[:: math.ceil(len(steps) / _MOST_DATES)]

@@ -115,10 +115,10 @@ class Comparison(Shown):
                 table.assign(**texts).to_csv(drafts / f"{name}.csv", index=False, float_format="%.6g")
             for name, figure in self.figures().items():
                 figure.savefig(drafts / f"{name}.png", dpi=_DPI)
-            if self.model:
-                self.model.save(drafts / _MODEL)
             for path in paths:  # what is left of an earlier comparison would pass for part of this one
                 path.unlink(missing_ok=True)
+        if self.model:
+            self.model.save(paths[0].with_name(_MODEL))
 
     def _headline(self) -> str:
         question = self.exam.question
@@ -148,7 +148,7 @@ class Comparison(Shown):
     def _notes(self) -> Iterator[str]:
         exam, learners = self.exam, [one for one in self.ranked if one.size]
         if learners:
-            yield f"Ranked with up to {self.sizes[-1]} training pixels a class.".replace("% training", "% of the")
+            yield f"Ranked at the sample size {self.sizes[-1]}{' a class' if exam.largest.samples else ''}."
         if len(self.ranked) > 1:
             level = self.results.p_vs_best[1 : len(self.ranked)] >= 0.05
             yield f"Not told from the best by McNemar's test (p of 0.05 or more): {level.sum()} of {level.size}."
