@@ -63,7 +63,8 @@ class Method:
             estimator = alone
         elif present.size == 1:
             others = _background(X)
-            X, labels, values = np.concatenate([X, others]), np.append(labels, np.ones(len(others), int)), [*values, 0]
+            X = np.tile(X, (max(len(others) // (4 * len(X)), 1), 1))  # or a few pixels would be outweighed
+            X, labels, values = np.concatenate([X, others]), np.repeat([0, 1], [len(X), len(others)]), [*values, 0]
         estimator.fit(X, labels)
         return estimator.rule_ if isinstance(estimator, Compiled) else compiled(estimator), values
 
