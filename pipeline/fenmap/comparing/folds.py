@@ -104,7 +104,7 @@ def _dealt(groups: np.ndarray, labels: np.ndarray, folds: int) -> np.ndarray:
     chance = np.unique(groups, return_index=True)[1]  # samples come in random order
     loads, totals, dealt = np.zeros((folds, span)), np.zeros(folds), np.empty(chance.size, int)
     for group in np.lexsort((chance, -np.bincount(owners, shares))):
-        held, share = (column[starts[group] : starts[group + 1]] for column in (kinds, shares))
+        held, share = kinds[starts[group] : starts[group + 1]], shares[starts[group] : starts[group + 1]]
         dealt[group] = fold = np.lexsort((totals, (loads[:, held] * share).sum(axis=1)))[0]
         loads[fold, held] += share
         totals[fold] += share.sum()

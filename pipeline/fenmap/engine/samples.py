@@ -5,6 +5,7 @@ A sample is the pixels of lowest rank, so it is the same however the work was sp
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -64,15 +65,21 @@ class Samples:
     failures: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, pixels: np.ndarray, classes: np.ndarray, names: int, seed: int, **places: np.ndarray) -> "Samples":
-        """From (band, pixel), with the `row` and `column` of each and optionally its `group`."""
-        numbers = [(name, np.int64) for name in ("label", "group", "row", "column")]
-        table = np.zeros(len(classes), [("rank", np.uint64), *numbers, ("pixel", np.float32, (len(pixels),))])
-        for name, values in {"pixel": pixels.T, "label": classes, "group": -1, **places}.items():
-            table[name] = values
-        table["rank"] = _mixed(_mixed((table["row"] << 32 | table["column"]).astype(np.uint64)) + np.uint64(seed))
-        observed = np.bincount(classes, minlength=names)
-        return cls(table[table["rank"].argsort(kind="stable")], observed, np.zeros_like(observed))
+    def of(
+        cls, pixels: np.ndarray, classes: np.ndarray, names: int, seed: int, most: int | None = None, **places: Any
+    ) -> "Samples":
+        """From (band, pixel), with the `row`, `column` and `group` of each. Keeps the `most` of a class, or all."""
+        places = {"label": classes, "group": -1, "row": 0, "column": 0, **places}
+        columns = {name: np.broadcast_to(np.asarray(values, np.int64), len(classes)) for name, values in places.items()}
+        ranks = _mixed(_mixed((columns["row"] << 32 | columns["column"]).astype(np.uint64)) + np.uint64(seed))
+        order, observed = ranks.argsort(), np.bincount(classes, minlength=names)  # no two places share a rank
+        if most:
+            order = order[first_of_each(classes[order], np.full(names, most))]
+        numbers = [(name, np.int64) for name in columns]
+        table = np.zeros(order.size, [("rank", np.uint64), *numbers, ("pixel", np.float32, (len(pixels),))])
+        for name, values in {"rank": ranks, "pixel": pixels.T, **columns}.items():
+            table[name] = values[order]
+        return cls(table, observed, np.zeros_like(observed))
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
@@ -126,9 +133,9 @@ class Samples:
 
 def first_of_each(classes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The positions, in order, of the first so many of each class."""
-    order = classes.argsort(kind="stable")
-    places = np.arange(order.size) - np.searchsorted(classes[order], classes[order])
-    return np.sort(order[places < sizes[classes[order]]])
+    order = classes.astype(np.uint8).argsort(kind="stable")  # bytes sort in one pass
+    each = np.split(order, np.bincount(classes, minlength=len(sizes)).cumsum()[:-1])
+    return np.sort(np.concatenate([places[: int(size)] for places, size in zip(each, sizes, strict=True)]))
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
@@ -187,11 +194,11 @@ class _Gather:
         seen = flags == 0
         pixels = np.array([tile.layers[band][place][seen] for band in self.bands])
         samples = Samples.of(
-            pixels, classes[seen], self.names, scene_seed(self.seed, self.step.name),
+            pixels, classes[seen], self.names, scene_seed(self.seed, self.step.name), self.most,
             row=rows[seen], column=columns[seen], group=found.groups[seen],
         )  # fmt: skip
         return replace(
-            samples.first(self.most),
+            samples,
             masked=np.bincount(classes[flags > Flag.NO_DATA], minlength=self.names),
             conflicts=found.conflicts * self.counts_conflicts,
             levels=frozenset(levels),
