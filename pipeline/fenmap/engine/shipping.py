@@ -15,8 +15,8 @@ from fenmap.errors import InputError
 
 # What tasks import -> the package that provides it.
 _NEEDED = {
-    "affine": "affine", "cachetools": "cachetools", "fastcluster": "fastcluster", "numba": "numba",
-    "obstore": "obstore", "odc.geo": "odc-geo", "odc.stac": "odc-stac", "platformdirs": "platformdirs",
+    "affine": "affine", "cachetools": "cachetools", "deflate": "deflate", "fastcluster": "fastcluster",
+    "numba": "numba", "obstore": "obstore", "odc.geo": "odc-geo", "odc.stac": "odc-stac", "platformdirs": "platformdirs",
     "pydantic": "pydantic", "pystac": "pystac", "rasterio": "rasterio", "rich": "rich", "scipy": "scipy",
     "shapely": "shapely", "sklearn": "scikit-learn", "tenacity": "tenacity", "zarr": "zarr",
 }  # fmt: skip
