@@ -16,9 +16,10 @@ from fenmap.errors import InputError
 # What tasks import -> the package that provides it.
 _NEEDED = {
     "affine": "affine", "cachetools": "cachetools", "deflate": "deflate", "fastcluster": "fastcluster",
-    "numba": "numba", "obstore": "obstore", "odc.geo": "odc-geo", "odc.stac": "odc-stac", "platformdirs": "platformdirs",
-    "pydantic": "pydantic", "pystac": "pystac", "rasterio": "rasterio", "rich": "rich", "scipy": "scipy",
-    "shapely": "shapely", "sklearn": "scikit-learn", "tenacity": "tenacity", "zarr": "zarr",
+    "numba": "numba", "obstore": "obstore", "odc.geo": "odc-geo", "odc.stac": "odc-stac",
+    "platformdirs": "platformdirs", "pydantic": "pydantic", "pystac": "pystac", "rasterio": "rasterio",
+    "rich": "rich", "scipy": "scipy", "shapely": "shapely", "sklearn": "scikit-learn", "tenacity": "tenacity",
+    "zarr": "zarr",
 }  # fmt: skip
 _shipped: WeakSet = WeakSet()
 
