@@ -39,8 +39,9 @@ def test_vegetation(made_up, tmp_path):
     table, said = flow("vegetation", tmp_path, "alone/results.csv", vegetation="forest,grass", **made_up)
     assert len(table) == 4 * 3 * 3 and table.kappa[0] > 0.8 and (tmp_path / "both" / "similarity.png").exists()
     assert set(table.query("features == '654'").feature_names) == {"swir16 nir red"}
-    related = stats.pearsonr(table.kappa[1:], table.similarity_index[1:])
-    assert f"r = {related.statistic:.2f}, p = {related.pvalue:.2g}, over 35" in said
+    others = table.drop_duplicates(["kappa", "similarity_index"])[1:]
+    related = stats.pearsonr(others.kappa, others.similarity_index)
+    assert f"r = {related.statistic:.2f}, p = {related.pvalue:.2g}, over {len(others)} " in said
 
 
 def test_waterdetect_features(made_up, tmp_path):

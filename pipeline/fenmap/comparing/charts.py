@@ -60,12 +60,10 @@ def _times(found: "Comparison") -> Figure:
     figure, panels, scores = _rows(found, 2, "Processor time, on one core")
     titles = {"fit_seconds": "Seconds to fit", "predict_seconds_per_megapixel": "Seconds to map a million pixels"}
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
-        seconds = scores[column].clip(lower=1e-4).dropna()
+        seconds = scores[column].clip(lower=1e-6).dropna()
         axes.scatter(seconds, seconds.index, 36, _MAIN, zorder=2)
         for row, value in seconds.items():
-            axes.annotate(
-                f"{float(f'{value:.2g}'):g}", (value, row), (6, 0), textcoords="offset points", va="center", size=8
-            )
+            axes.annotate(_number(value), (value, row), (6, 0), textcoords="offset points", va="center", size=8)
         if len(seconds):
             axes.set(xscale="log", xlim=(seconds.min() / 2, seconds.max() * 6))
             _plain_log(axes, (1,))
@@ -177,9 +175,13 @@ def _tidy(axes: Any, grid: str) -> Any:
     return axes
 
 
+def _number(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
+
+
 def _plain_log(axes: Any, steps: Sequence[int]) -> None:
     axes.xaxis.set(major_locator=LogLocator(subs=steps), minor_locator=NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
 
 
 def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:

@@ -27,7 +27,8 @@ def figures(found: "Comparison") -> Iterator[tuple[str, Figure]]:
 def _side_by_side(found: "Comparison", index: int) -> Figure:
     preview, question, shown = found.previews[index], found.exam.question, found.ranked[:_MOST_MAPS]
     names = dict(enumerate(question.names + ["unclassified"] * (not question.is_binary))) | {UNOBSERVED: "unobserved"}
-    colours = dict(zip(names, colours_for(list(names.values())), strict=True))
+    looks = names | ({1: "land"} if question.is_binary else {})  # pale, so that the target stands out
+    colours = dict(zip(names, colours_for(list(looks.values())), strict=True))
     palette = np.zeros((256, 3), np.uint8)
     palette[list(colours)] = rgb(list(colours.values()))
     image = np.where(preview.seen[..., None], 255 * preview.image, palette[UNOBSERVED]).astype(np.uint8)
@@ -39,7 +40,7 @@ def _side_by_side(found: "Comparison", index: int) -> Figure:
         ] * question.is_binary
         panels.append((f"{rank}. {plain(one.entry.name)}\n{plain(', '.join(facts))}", palette[one.maps[index]]))
 
-    columns = min(len(panels), max(math.ceil(math.sqrt(len(panels))), 3))
+    columns = math.ceil(len(panels) / math.isqrt(len(panels)))
     rows, (height, width) = math.ceil(len(panels) / columns), preview.seen.shape
     title = "Maps" + f" of {preview.date}" * preview.date[:4].isdigit() + ", not trained on" * preview.is_extra
     figure = titled(_PANEL * columns, (_PANEL * np.clip(height / width, 0.4, 1.6) + 0.35) * rows + 0.9, title)

@@ -35,7 +35,7 @@ class Relation(NamedTuple):
     n: int
 
     def __str__(self) -> str:
-        return f"r = {self.r:.2f}, p = {self.p_value:.2g}, over {self.n} candidates"
+        return f"r = {self.r:.2f}, p = {self.p_value:.2g}, over {self.n} different candidates"
 
 
 def check_folder(folder: str | PathLike, dates: Sequence[str], overwrite: bool) -> list[Path]:
@@ -78,10 +78,10 @@ class Comparison(Shown):
 
     @cached_property
     def relation(self) -> Relation | None:
-        """Leaves out the best, which is like itself by definition."""
+        """Leaves out the best, which is like itself by definition, and counts equal candidates once."""
         from scipy.stats import linregress
 
-        pairs = self.results[["kappa", "similarity_index"]][1:].dropna()
+        pairs = self.results[["kappa", "similarity_index"]].dropna().drop_duplicates()[1:]
         if len(pairs) < 3 or pairs.nunique().min() < 2:
             return None
         line = linregress(pairs.kappa, pairs.similarity_index)
