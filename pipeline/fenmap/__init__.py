@@ -1,4 +1,4 @@
-"""Surface water maps from Landsat and Sentinel-2."""
+"""Surface water and land-cover maps from Landsat and Sentinel-2."""
 
 from importlib import import_module
 from typing import Any

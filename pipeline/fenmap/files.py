@@ -30,3 +30,11 @@ def drafts_in(folder: Path) -> Iterator[Path]:
         yield Path(drafts)
         for draft in Path(drafts).iterdir():
             draft.replace(folder / draft.name)
+
+
+def write_whole(given: str | PathLike, content: bytes, overwrite: bool) -> None:
+    """Writing the same again is no loss, so a command can be repeated."""
+    path = Path(given).expanduser()
+    check_outputs(given, [path], overwrite or (path.is_file() and path.read_bytes() == content))
+    with drafts_in(path.parent) as drafts:
+        (drafts / path.name).write_bytes(content)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 from fenmap.api.cubes import cube_for
 from fenmap.bands import BANDS, named_columns, sensor_name
@@ -11,13 +12,13 @@ from fenmap.classifiers.fitting import Method, choose_method
 from fenmap.classifiers.model import TrainedModel
 from fenmap.engine import training
 from fenmap.engine.imagery import Imagery, SceneImagery
-from fenmap.engine.models import load_model
 from fenmap.engine.plan import CubePlan, split_options
 from fenmap.engine.samples import TILE, Sampling
 from fenmap.engine.summary import count, describe_grid
 from fenmap.engine.training import Lessons, read_features
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
+from fenmap.files import check_outputs
 from fenmap.labels import Labels, read_labels, read_samples
 
 
@@ -40,11 +41,8 @@ def train(
         **options: Those of `load`; `field`, `labels_crs`, `density`, `features`, `samples`, `percent`, `balanced`,
             `classes`, `preset`, `seed`, `cluster` and `progress`; and the method's own, such as `prototypes=100`.
     """
-    if output is not None and Path(output).exists() and not overwrite:
-        try:
-            load_model(output)  # the same command again may give this very model
-        except InputError:
-            raise InputError(f"{output} already exists. Choose another file, or pass --overwrite.") from None
+    if output is not None:  # before the work; the same command again may give the very model that is there
+        check_outputs(output, [path := Path(output).expanduser()], overwrite or is_zipfile(path))
     reading, learning = split_options(options)
     cube = table_in(source, labels, reading) or cube_for(source, reading, dry_run)
     model = learn(cube, method, labels=labels, dry_run=dry_run, **learning)

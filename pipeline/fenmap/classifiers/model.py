@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fenmap.classifiers import archive
 from fenmap.classifiers.rules import Rule
 from fenmap.display import Shown, Table
 from fenmap.errors import InputError
+from fenmap.files import write_whole
 from fenmap.preprocess.indices import bands_behind, features_of
 
 # How a message names each processing level. None is reflectance of a level that is not known.
@@ -80,13 +80,7 @@ class TrainedModel(Shown):
             raise ValueError("its parts do not agree")
 
     def save(self, path: str | PathLike, overwrite: bool = False) -> None:
-        target = Path(path).expanduser()
-        if target.is_dir() or (target.exists() and not overwrite and target.read_bytes() != self.content):
-            raise InputError(f"{path} already exists. Choose another file, or pass --overwrite to replace it.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.partial")
-        draft.write_bytes(self.content)
-        draft.replace(target)
+        write_whole(path, self.content, overwrite)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class name for each row of a table of `features`, or "unclassified"."""

@@ -16,6 +16,7 @@ from fenmap.cli import options as shared
 from fenmap.cli.options import BAD_INPUT, GAPS, DryRun, Overwrite, Source, given, option, report, with_options
 from fenmap.cli.waterdetect import waterdetect
 from fenmap.errors import FenmapError, InputError, redact
+from fenmap.files import write_whole
 
 _INTERRUPTED = 130  # what typer makes of Ctrl-C
 
@@ -36,7 +37,7 @@ def fenmap(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, metavar="")
     ] = False,
 ) -> None:
-    """Map surface water from Landsat and Sentinel-2. To see it work offline: fenmap demo"""
+    """Map surface water and land cover from Landsat and Sentinel-2. To see it work offline: fenmap demo"""
 
 
 @app.command()
@@ -70,11 +71,7 @@ def search(
 
     found = find(source, **given(options))
     if output:
-        text = json.dumps(found.to_dict())
-        if output.is_dir() or (output.exists() and not overwrite and output.read_bytes() != text.encode()):
-            raise InputError(f"{output} already exists. Choose another file, or pass --overwrite to replace it.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text)
+        write_whole(output, json.dumps(found.to_dict()).encode(), overwrite)
     for item in found.items:
         cloud = item["properties"].get("eo:cloud_cover")
         print(day_of(item), item["id"], "" if cloud is None else f"{cloud:.0f}% cloud", sep="  ")

@@ -26,10 +26,8 @@ def view(
     """
     atlas = Atlas(open_contents(store), layer, basemap)
     if _is_notebook() if inline is None else inline:
-        try:
-            from fenmap.viewer.widget import MapWidget
-        except ModuleNotFoundError as error:
-            raise InputError(f"A map in a notebook needs {error.name}: pip install anywidget") from None
+        from fenmap.viewer.widget import MapWidget
+
         return MapWidget(atlas)
     server = Server(atlas, port)
     if browser:
