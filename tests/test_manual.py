@@ -32,9 +32,14 @@ PAGES = {
 COMMANDS = get_command(app).commands
 
 
+def filled_in(example):
+    """As a reader and their shell would."""
+    return example.replace("=SCENES", "=scenes").replace("=LABELS", "=survey.gpkg").replace("~/", "./")
+
+
 def blocks(language):
     return {
-        f"{path.name}:{token.map[0] + 1}": token.content
+        f"{path.name}:{token.map[0] + 1}": filled_in(token.content)
         for path, tokens in PAGES.items()
         for token in tokens
         if token.type == "fence" and token.info == language
@@ -84,7 +89,7 @@ def run_lines(example):
         if line.startswith("# Fill in the class column"):
             points = gpd.read_file("points.gpkg")
             points.assign(**{"class": points.stratum}).to_file("points.gpkg")
-        program, *words = shlex.split(line.replace("~/", "./"), comments=True) or [""]
+        program, *words = shlex.split(line, comments=True) or [""]
         if Path(program).name != "fenmap":
             continue
         if ELSEWHERE.search(shlex.join(words)):

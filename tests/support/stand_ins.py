@@ -13,8 +13,8 @@ from support.products import write_safe
 
 DAYS = "2024-03-05", "2024-03-12"
 LANDSAT = "LC08_L2SP_141055_20240312_20240401_02_T1", "LC09_L2SP_141055_20240305_20240306_02_T1"
-SIDE = 180  # pixels of 10 m
-_TOP, _LEFT = 300, 200  # fields, marsh and the bay
+SIDE = 120  # pixels of 10 m
+_TOP, _LEFT = 280, 260  # fields, marsh and the bay
 
 
 def catalog_items(folder):
@@ -37,15 +37,16 @@ def write_all(folder):
         shutil.copytree(ROOT / name, folder / name)
 
     cut = fenmap.load(SCENE).isel(y=slice(_TOP, _TOP + SIDE), x=slice(_LEFT, _LEFT + SIDE))
-    labels, corner = simulated.labels(cut), cut.odc.geobox.affine
+    labels, corner = simulated.labels(cut).replace({"class": {"crops": "grass"}}), cut.odc.geobox.affine
+    labels = labels.groupby("class").head(6)
     labels.geometry = labels.translate(scenes.WEST - corner.c, scenes.NORTH - corner.f)
-    for name in ("survey.gpkg", "sites.gpkg", "labels.gpkg"):
+    for name in ("survey.gpkg", "sites.gpkg"):
         labels.to_file(folder / name)
     labels.rename(columns={"class": "crop"}).to_file(folder / "fields.gpkg")
     points = labels.assign(cover=labels["class"], x=labels.centroid.x, y=labels.centroid.y)
     points[["cover", "x", "y"]].to_csv(folder / "survey.csv", index=False)
     outline = GeoDataFrame(
-        {"name": ["bay"]}, geometry=[shapely.box(*scenes.at(170, 10), *scenes.at(10, 170))], crs=32618
+        {"name": ["bay"]}, geometry=[shapely.box(*scenes.at(110, 10), *scenes.at(10, 110))], crs=32618
     )
     for name in ("reservoirs.gpkg", "reservoir.shp"):
         outline.to_file(folder / name)
