@@ -190,6 +190,8 @@ def test_names_stay_text(tmp_path):
         ("--methods=svn", "Did you mean 'svm'"),
         ("--methods=lvq:papr", "NAME=VALUE or paper"),
         ("--methods=knn:kk=3", "Did you mean 'k'"),
+        ("--methods=svm:classes=3", "Unknown option for svm"),
+        ("--methods=mmfcm:alpha=high", "wrong type"),
         ("--features=red,ndvii", "Did you mean 'ndvi'"),
         ("--features=a=red --features=a=nir", "Two feature sets"),
         ("--samples=ten", "takes numbers"),

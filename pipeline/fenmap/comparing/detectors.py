@@ -31,10 +31,11 @@ class DetectedImagery(SceneImagery):
 
     def steps(self, tile: Window) -> Iterator[Step]:
         for step in super().steps(tile):
-            works = self._works[step.name].items()
-            yield _Detected(
-                step, {band: [w for w in all if (w.view.placement.window & tile).size] for band, all in works}
-            )
+            near = {
+                band: [work for work in works if (work.view.placement.window & tile).size]
+                for band, works in self._works[step.name].items()
+            }
+            yield _Detected(step, near)
 
     def overview(self, bands: Sequence[str], seed: int, workers: Workers) -> Looked:
         real = [band for band in bands if band not in self._detected]

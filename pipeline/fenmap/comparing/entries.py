@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fenmap.classifiers import CLASSIFIERS, DETECTORS, make_detector, method_name, settings_in
+from fenmap.classifiers import CLASSIFIERS, DETECTORS, UNSUPERVISED, make_detector, method_name, settings_in
 from fenmap.classifiers.base import Detector
 from fenmap.classifiers.fitting import Method, choose_method, default_features
 from fenmap.classifiers.waterdetect import WaterDetect
@@ -69,19 +69,21 @@ def _method(given: Any, preset: str | None, classes: int | None, seed: int) -> M
     settings: dict[str, Any] = {}
     if isinstance(given, str):
         given, *parts = map(str.strip, given.split(":"))
-        words, settings = (
-            [part.lower() for part in parts if "=" not in part],
-            settings_in([p for p in parts if "=" in p]),
-        )
+        words = [part.lower() for part in parts if "=" not in part]
+        settings = settings_in([part for part in parts if "=" in part])
         if (name := method_name(given)) not in CLASSIFIERS | DETECTORS:
             raise unknown("method", given, CLASSIFIERS | DETECTORS)
         allowed = ["paper"] * (name in CLASSIFIERS) + ["water"] * (name in DETECTORS)
         for word in set(words) - set(allowed):
             raise InputError(f"Cannot read '{given}:{word}'. After a colon comes NAME=VALUE or {' or '.join(allowed)}.")
         if name not in CLASSIFIERS or "water" in words:
-            return make_detector(name, **settings)
+            try:
+                return make_detector(name, **settings)
+            except TypeError:
+                raise InputError(f"A setting of {name} has the wrong type: {':'.join(parts)}.") from None
         preset = "paper" if words else preset
-    classes = settings.pop("classes", classes)
+        if name in UNSUPERVISED:
+            classes = settings.pop("classes", classes)
     method = choose_method(given, preset, seed, settings)
     if classes is not None and not method.is_supervised:
         method.estimator.set_params(n_clusters=classes)
