@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import threading
@@ -33,7 +34,9 @@ def season(tmp_path_factory):
 
 
 def contents(store):
-    return {str(path.relative_to(store)): path.read_bytes() for path in store.rglob("*") if path.is_file()}
+    """A store records where its scenes are, and each test's server has a port of its own."""
+    files = (path for path in store.rglob("*") if path.is_file())
+    return {str(path.relative_to(store)): re.sub(rb"(127\.0\.0\.1):\d+", rb"\1", path.read_bytes()) for path in files}
 
 
 @pytest.fixture(scope="module")

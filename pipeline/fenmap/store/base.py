@@ -98,6 +98,8 @@ class Store:
 
     def check_settings(self, settings: Record, ignore: Sequence[str] = ()) -> None:
         stored = self.attributes["settings"]
+        if stored.get("method") == settings.get("method") and stored.get("algorithm") != settings.get("algorithm"):
+            raise self.refuse(f"made by fenmap {self.attributes['fenmap_version']} with another version of the method")
         for key in settings | stored:
             if key not in ignore and (old := stored.get(key)) != (new := settings.get(key)):
                 values = f" ({old}, not {new})" if len(f"{old}{new}") < 36 else ""

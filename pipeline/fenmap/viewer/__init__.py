@@ -5,7 +5,6 @@ import webbrowser
 from os import PathLike
 from typing import Any
 
-from fenmap.errors import InputError
 from fenmap.store.contents import open_contents
 from fenmap.viewer.atlas import Atlas
 from fenmap.viewer.server import Server
