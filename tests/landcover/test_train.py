@@ -121,6 +121,8 @@ def test_a_class_that_cannot_be_learnt_is_refused(farm):
         trained(farm.source, with_polygon(farm, "town", farm.square(0, 87, 3)))
     with pytest.raises(fenmap.InputError, match=r"'town' has too few pixels to learn from: 1\."):
         trained(farm.source, with_polygon(farm, "town", farm.square(20, 20, 1)), dates="2024-04")
+    with pytest.raises(fenmap.InputError, match="two classes or more"):
+        trained(farm.source, farm.frame[:1], "lda")
     with pytest.raises(fenmap.InputError, match="No label lies on a pixel that has data"):
         trained(fenmap.load(farm.source) * np.nan, farm.labels)
 

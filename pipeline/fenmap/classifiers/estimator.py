@@ -39,6 +39,8 @@ class Compiled(BaseEstimator):
 class Classifier(ClassifierMixin, Compiled):
     """`predict` gives every pixel its best class. A map leaves those that `rejects` names unclassified."""
 
+    is_linear: ClassVar[bool] = False  # its borders are flat, so it cannot enclose a class
+
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)

@@ -62,6 +62,8 @@ class Method:
         if present.size == 1 and isinstance(estimator, Classifier) and (alone := estimator.alone()) is not None:
             estimator = alone
         elif present.size == 1:
+            if getattr(estimator, "is_linear", False):
+                raise ValueError("it needs two classes or more. Label another, or choose maxlike.")
             others = _background(X)
             X = np.tile(X, (max(len(others) // (4 * len(X)), 1), 1))  # or a few pixels would be outweighed
             X, labels, values = np.concatenate([X, others]), np.repeat([0, 1], [len(X), len(others)]), [*values, 0]

@@ -43,6 +43,8 @@ class NaiveBayes(_Wrapped):
 
 
 class LDA(_Wrapped):
+    is_linear = True
+
     def _make(self) -> Any:
         return LinearDiscriminantAnalysis()
 

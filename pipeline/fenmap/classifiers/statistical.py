@@ -46,6 +46,8 @@ class Parallelepiped(Classifier):
 class MinimumDistance(Classifier):
     """The nearest class mean. `standardise` gives each feature a standard deviation of 1."""
 
+    is_linear = True
+
     def __init__(self, standardise: bool = False) -> None:
         self.standardise = standardise
 

@@ -18,7 +18,7 @@ from fenmap.period import read_period
 
 Value = str | list[str]
 
-_READ = ("labels", "reference", "model", "bodies", "zones", "like", "mask_file")  # besides a command's argument
+_READ = ("labels", "reference", "model", "bodies", "zones", "like", "mask_file", "show")  # besides a command's argument
 _WRITTEN = ("output", "out", "plots", "difference")
 
 
