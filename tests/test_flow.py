@@ -3,8 +3,8 @@ import json
 import pytest
 
 import fenmap
-from fenmap.flow.file import read_flow
-from fenmap.flow.steps import commands, keys_of
+from fenmap.cli.flow.file import read_flow
+from fenmap.cli.flow.steps import commands, keys_of
 from support import mapped, refused, run, stored
 
 FLOW = """
@@ -16,6 +16,12 @@ steps:
       store: ${store}
       json: yes
 """
+
+
+def test_a_flat_list_of_features_is_one_set():
+    for command in ("compare", "water"):
+        convert = keys_of(command)["features"].convert
+        assert convert(["red", "nir"]) == ["red,nir"] and convert(["bands", "red,nir"]) == ["bands", "red,nir"]
 
 
 @pytest.fixture

@@ -65,3 +65,10 @@ def test_stored_colours_stand():
     about = {"flag_values": [1, 2], "class_names": ["a b", "=1+1"], "class_colours": ["#010203", "#040506"]}
     assert legend_of(about) == [(1, "a b", "#010203"), (2, "=1+1", "#040506")]
     assert legend_of({"units": "K"}) == []
+
+
+def test_only_names_of_open_water_are_water():
+    wet = "Permanent water bodies,openWater,water_turbid,SeaLake,forest lake,river with sand,Flooded,Estuaries,agua,yes"
+    dry = "Flooded vegetation,freshwater swamp forest,saltwater marshes,dry lake,river sand,Sea cliff,without water,"
+    dry += "non-water,NotWater,watermelon,wet soil,wetland,cloud over water,flood plain,sea ice,forest"
+    assert [name for name in f"{wet},{dry}".split(",") if legend.is_water(name)] == wet.split(",")

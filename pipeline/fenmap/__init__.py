@@ -26,7 +26,7 @@ _HOMES = {
     "report": "fenmap.reports",
     "view": "fenmap.viewer",
     "plot": "fenmap.picture",
-    "run": "fenmap.flow",
+    "run": "fenmap.cli.flow.running",
     "dry_run": "fenmap.api.water",
     "status": "fenmap.engine.status",
     "connect": "fenmap.engine.workers",

@@ -24,8 +24,8 @@ def read_area(aoi: Any) -> shapely.Geometry | None:
     if aoi is None:
         return None
     if isinstance(aoi, str | PathLike):
-        if Path(aoi).exists():
-            return _from_frame(read_vectors(Path(aoi), columns=[]), str(aoi))
+        if (path := Path(aoi).expanduser()).exists():
+            return _from_frame(read_vectors(path, columns=[]), str(aoi))
         if re.search(r"[A-DF-Za-df-z]", str(aoi)):
             raise InputError(f"The area file '{aoi}' does not exist. Give a vector file or W,S,E,N in degrees.")
         return _from_bounds(re.findall(r"[^,;\s()\[\]]+", str(aoi).replace("\N{MINUS SIGN}", "-")))

@@ -40,6 +40,15 @@ _SYNONYMS = {
     "lwir11": "lwir", "thermal": "lwir", "tir": "lwir", "lwirsharp": SHARP,
     "rededg1": "rededge1", "rededg2": "rededge2", "rededg3": "rededge3",
 }  # fmt: skip
+# How a message names each processing level. None is reflectance of a level that is not known.
+LEVELS = {
+    "surface": "surface reflectance",
+    "toa": "top-of-atmosphere reflectance",
+    "rayleigh": "Rayleigh-corrected top-of-atmosphere reflectance",
+    "counts": "raw counts",
+    "values": "values that are not reflectance",
+    None: "reflectance",
+}
 
 
 def _plain(text: str) -> str:

@@ -1,8 +1,14 @@
 """Results as text for a terminal and as HTML for a notebook, from one description."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import TYPE_CHECKING
+
+from fenmap.period import UNDATED
+
+if TYPE_CHECKING:
+    from odc.geo.geobox import GeoBox
 
 
 @dataclass(frozen=True)
@@ -53,3 +59,21 @@ class Shown:
         )
         # Without these classes, Jupyter sets whatever is between two dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def day_label(day: str) -> str:
+    return "undated" if day == UNDATED[:10] else day
+
+
+def grid_label(grid: "GeoBox") -> str:
+    assert grid.crs is not None
+    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.to_cf().get("grid_mapping_name")
+    return f"{grid.width:,} x {grid.height:,} pixels of {abs(grid.affine.a):.6g} {grid.crs.units[1]} in {name}"
+
+
+def unreadable(failures: Mapping[str, str]) -> list[str]:
+    return [f"Unreadable scene {scene}. {cause}" for scene, cause in failures.items()]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-_URL_QUERY = re.compile(r"\?[\w%.-]+=[^\s'\"]*")
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
+_URL_QUERY = re.compile(r"(://[^\s'\"?]*)\?[^\s'\"]+|\?[\w%.-]+=[^\s'\"]*")  # some messages give only the path
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 
 
 class FenmapError(Exception):
@@ -26,7 +26,7 @@ class ReadError(FenmapError, OSError):
 
 def redact(text: str) -> str:
     """Drop the parts of any address in `text` that can hold a token or a password."""
-    return _URL_LOGIN.sub("", _URL_QUERY.sub("", text))
+    return _URL_LOGIN.sub("", _URL_QUERY.sub(r"\1", text))
 
 
 def redacted(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from enum import IntFlag
 
 LAND, WATER, UNOBSERVED = 0, 1, 255
-UNCLASSIFIED, MOST_CLASSES = 0, 254  # land-cover classes count from 1
+MOST_CLASSES = 254  # of land cover: they count from 1, and 0 is unclassified
 
 
 class Flag(IntFlag):

@@ -40,12 +40,15 @@ _WORDS = {
     "snow|ice|glacier|cloud": "#bbeeff",
     "burn|burnt|burned|shadow": "#332222",
 }
-_WET = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|flood(ed)?|wet|yes|true)s?\b"
-_NOT_WET = (
-    r"\b(non?|not|never) ?(water|wet|flood)|melon|shed|hyacinth|logged|(river|lake|sea) (bank|bed|shore|ice)|wet \w"
-)
+_WET = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|estuar(y|ie)|agua|eau|flood(ed)?|wet)s?\b"
+_BESIDE_WATER = "bank|bed|shore|coast|cliff|plain|land|swamp|marsh|wetland|mangrove|forest|tree|wood|shrub|vegetation|"
+_BESIDE_WATER += "grass|grassland|meadow|crop|cropland|sand|soil|rock|mud|ice|plant|weed|road"
+_NOT_WET = r"\b(non?|not|never|without|dry|dried|former) ?(up )?(" + _WET + r")|melon|shed|hyacinth|logged|wet \w"
 # For the rest. None of them suggests water.
 _SPARE = ("#eedd88", "#228833", "#661133", "#ee9922", "#aa3399", "#88ddcc", "#332288", "#884400", "#ee99cc", "#223322")
+
+# For lines and markers in charts, by Okabe and Ito.
+LINES = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"
 
 # Linear RGB as seen with all three kinds of cone, and without each (Machado, Oliveira and Fernandes, 2009).
 _SIGHTS = np.array([
@@ -77,7 +80,12 @@ def words_in(name: str) -> str:
 
 
 def is_water(name: str) -> bool:
-    return bool(re.search(_WET, words_in(name))) and not re.search(_NOT_WET, words_in(name))
+    """By its last noun: a forest lake is water, and so is a river with sand, but river sand is not."""
+    words = re.split(r"(?<=\w) (?:with|in|on|over|under|near|by) ", words_in(name))[0]
+    if words in ("yes", "true"):
+        return True
+    *before, after = re.split(_WET.replace("(", "(?:"), words)
+    return bool(before) and not re.search(_NOT_WET, words) and not re.search(rf"\b({_BESIDE_WATER})(e?s)?\b", after)
 
 
 def colours_for(names: Sequence[str]) -> list[str]:

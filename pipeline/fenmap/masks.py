@@ -8,7 +8,6 @@ import numpy as np
 
 from fenmap.errors import InputError, unknown
 from fenmap.flags import Flag
-from fenmap.kernel import kernel
 
 CLASSES = {
     "nodata": Flag.NO_DATA,
@@ -103,12 +102,3 @@ def flag_table(scheme: Scheme, classes: Collection[str]) -> np.ndarray:
             table[rule.matches(values)] |= np.uint8(CLASSES[name])
     table[table & Flag.NO_DATA != 0] = Flag.NO_DATA
     return table
-
-
-@kernel("u1[::1](u1[::1], u2[::1])")
-def look_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """NumPy would first widen every value to 64 bits."""
-    flags = np.empty(values.size, np.uint8)
-    for i in range(values.size):
-        flags[i] = table[values[i]]
-    return flags

@@ -8,6 +8,7 @@ from typing import Any
 
 from fenmap.errors import InputError
 
+UNDATED = "1970-01-01T00:00:00Z"  # the time of a scene that states none
 # The date line is put where it cuts no mapped land, so that one pass over Fiji is one day.
 _DATE_LINE = -168
 _DATE = re.compile(r"(\d{4})(?:[-.](\d\d?)(?:[-.](\d\d?))?|(\d\d)(\d\d))?(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?")

@@ -13,7 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from fenmap.engine.summary import day_label
+from fenmap.display import day_label
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED, Flag
 from fenmap.period import Period, read_period

@@ -1,9 +1,8 @@
-"""Tables that users type, and ones that we write."""
+"""Tables as users type them."""
 
 import csv
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -13,8 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from fenmap.errors import InputError
 
@@ -101,6 +98,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Typed:
 
     If `is_header` accepts no line, the first full one is taken, so that the caller can say what it lacks.
     """
+    path = path.expanduser()
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is over {_MOST_BYTES >> 20} MB, which is too large for such a table.")
@@ -170,30 +168,3 @@ def read_typed(path: Path, required: Mapping[str, str], optional: Mapping[str, s
         titles={name: titles[place] for name, (place,) in found.items()},
         cells={name: table.cells[place] for name, (place,) in found.items()},
     )
-
-
-@contextmanager
-def table_writer(path: Path) -> Iterator[Any]:
-    """Yield a function that appends a table. The format goes by the name's ending."""
-    is_csv = path.suffix.lower() == ".csv"
-    writers: list[Any] = []
-
-    def write(table: pa.Table) -> None:
-        if not writers:
-            writers.append(
-                (pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter)(str(path), table.schema)
-            )
-        writers[0].write_table(table)
-
-    try:
-        yield write
-    finally:
-        for writer in writers:
-            writer.close()
-
-
-def inert(names: np.ndarray) -> np.ndarray:
-    """Text that a spreadsheet will not run as a formula."""
-    if names.dtype.kind in "iuf":
-        return names
-    return np.array([f"'{name}" if re.match(r"\s*[-+=@]|[\t\r]", str(name)) else str(name) for name in names], object)

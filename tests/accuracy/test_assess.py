@@ -14,7 +14,7 @@ from sklearn import metrics
 
 import fenmap
 from fenmap import InputError
-from fenmap.engine import assess_maps, assess_tiles
+from fenmap.engine import assess_tiles, census
 from support import DATA, needs_data, refused, run, water_store
 from support.scenes import NORTH, WEST, write_raster
 
@@ -24,7 +24,7 @@ COVER = {"flag_values": [0, 1, 2, 3, 255], "class_names": ["unclassified", "crop
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    for module in (assess_maps, assess_tiles):
+    for module in (census, assess_tiles):
         monkeypatch.setattr(module, "TILE", 16)
     monkeypatch.setattr(assess_tiles, "_LARGEST_TILE", (16, 16))
 

@@ -93,6 +93,10 @@ def test_a_store_on_s3_takes_earlier_dates_and_can_be_replaced(s3, mosaic, tmp_p
     assert "--overwrite" in refused("water", mosaic, "-o", "s3://bucket/a/water.zarr", "--seed=1")
     fenmap.water(mosaic, "s3://bucket/a/water.zarr", dates="2024-03-06", overwrite=True)
     assert stored(remote).time.size == 1
+    cut = (lazy := xr.open_zarr(remote, mask_and_scale=False).water).where(lazy.x > lazy.x[50])
+    expected = cut.fillna(255).values
+    fenmap.write(cut, "s3://bucket/a/water.zarr", overwrite=True)  # which it is still reading
+    assert (stored(remote).water == expected).all() and Objects.at("s3://bucket/a").names() == ["water.zarr"]
     assert "Cannot reach" in refused("water", mosaic, "-o", "s3://no-such-bucket/water.zarr")
 
 

@@ -109,7 +109,6 @@ X, Y = GRID.affine @ (3.5, 4.5)
 def test_tables_of_positions(tmp_path, text):
     labels = read_labels(table(tmp_path, text))
     assert labels.names == ("water",) and np.argwhere(painted(labels)).tolist() == [[4, 3]]
-    assert read_samples(tmp_path / "labels.csv") is None
 
 
 def test_a_data_frame_in_a_given_crs():

@@ -221,3 +221,46 @@ def test_a_dry_run_on_a_dataset_writes_nothing(farm, tmp_path):
     with pytest.raises(fenmap.InputError, match="already loaded"):
         fenmap.classify(fenmap.load(farm.source) * 1, tmp_path / "map.zarr", model=farm.model, dry_run=True)
     assert not (tmp_path / "map.zarr").exists()
+
+
+@pytest.mark.parametrize("kind", ["polygons", "raster"])
+def test_a_store_that_learnt_from_labels_keeps_its_model_while_they_stay_the_same(farm, tmp_path, kind):
+    def command(shift):
+        if kind == "raster":
+            labels = scenes.write_raster(tmp_path / "labels.tif", np.roll(farm.truth, shift))
+        else:
+            farm.frame.set_geometry(farm.frame.translate(10 * shift)).to_file(labels := tmp_path / "labels.gpkg")
+        return "classify", farm.source, "-o", tmp_path / "map.zarr", "--method=maxlike", "--labels", labels
+
+    assert run(*command(0), "--dates=2024-03").status == run(*command(0)).status == 0
+    np.testing.assert_array_equal(stored(tmp_path / "map.zarr").landcover, farm.maps)
+    assert "another model" in refused(*command(1))
+
+
+def test_a_composite_is_not_joined_by_one_that_overlaps_it(farm, tmp_path):
+    command = "classify", farm.source, "-o", tmp_path / "map.zarr", "--model", farm.model, "--composite"
+    assert run(*command, "--dates=2024-03-11/2024-04").status == 0
+    assert "same scenes" in refused(*command)
+
+
+def test_a_store_and_its_summary_score_alike_where_looks_are_unclassified(farm, tmp_path):
+    maps = fenmap.classify(fenmap.load(farm.source), model=farm.model).load()
+    maps[:2] = 0
+    fenmap.write(maps, store := tmp_path / "map.zarr", progress=False)
+    fenmap.summarize(store, summary := tmp_path / "summary.zarr", progress=False)
+    ours, summed = (fenmap.assess(one, farm.labels, progress=False) for one in (store, summary))
+    assert ours.confusion_matrix == summed.confusion_matrix and ours.overall_accuracy == 1
+    fenmap.assess(summary, farm.labels, layer="before", progress=False)
+    page = fenmap.report(summary, tmp_path / "report.html").path.read_text()
+    assert "The map against labels.gpkg" in page and "The layer before against labels.gpkg" in page
+    assert "Drop --dates" in refused("assess", summary, "--reference", farm.labels, "--dates=2024")
+
+
+def test_outputs_may_start_at_home(farm, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    fenmap.classify(farm.source, "~/map.zarr", model=farm.model, progress=False)
+    fenmap.sample("~/map.zarr", "~/points.csv")
+    fenmap.summarize("~/map.zarr", "~/summary.zarr", table="~/change.csv", progress=False)
+    fenmap.assess("~/map.zarr", "~/summary.zarr", difference="~/difference.tif", progress=False)
+    assert {"points.csv", "change.csv", "difference.tif"} < {path.name for path in tmp_path.iterdir()}
+    assert "inside the store" in refused("sample", "~/map.zarr", "-o", "~/map.zarr/points.csv")

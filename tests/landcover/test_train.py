@@ -273,3 +273,14 @@ def test_training_tells_of_scenes_with_no_cloud_mask(farm, tmp_path):
     counts = scenes.painted(scenes.lake(90))
     stack = scenes.write_raster(tmp_path / "stack.tif", np.array([*counts.values()]), names=list(counts))
     assert "No cloud mask for 1 scene" in str(trained(stack, farm.labels, "mindist"))
+
+
+def test_nothing_that_is_given_is_ignored(farm, tmp_path):
+    (table := tmp_path / "pixels.csv").write_text("red,nir,class\n" + "0.1,0.2,a\n0.3,0.1,b\n" * 5)
+    command = "train", "-o", tmp_path / "pixels.model"
+    assert "Give it alone" in refused(*command, table, table)
+    assert "Give it alone" in refused(*command, table, "--labels", farm.labels)
+    assert "no published settings" in refused(*command, table, "--method=svm", "--preset=paper")
+    assert "Unknown option for random-forest 'method'" in refused(*command, table, "--param", "method=lda")
+    table.write_text(table.read_text().replace(",b", ",Unclassified"))
+    assert "Rename that class" in refused(*command, table)

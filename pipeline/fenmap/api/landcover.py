@@ -1,4 +1,4 @@
-"""`fenmap train` and `fenmap classify` as functions. Applying a saved model imports no scikit-learn."""
+"""`fenmap classify` as a function. Applying a saved model imports no scikit-learn."""
 
 import time
 from contextlib import suppress
@@ -64,9 +64,8 @@ def classify(
         from fenmap.api.training import learn
 
         kept = None if output is None or overwrite else _model_in(output)
-        model = learn(
-            cube, method, seed=seed, cluster=cluster, progress=progress, dry_run=dry_run, kept=kept, **learning
-        )
+        learning |= {"seed": seed, "cluster": cluster, "progress": progress, "dry_run": dry_run}
+        model = learn(cube, method, resumes=output is not None, kept=kept, **learning)
         if dry_run:
             return model
         mapper = mapper_of(model=model)

@@ -10,16 +10,18 @@ from fenmap.api.cubes import cube_for
 from fenmap.bands import BANDS, named_columns, sensor_name
 from fenmap.classifiers.fitting import Method, choose_method
 from fenmap.classifiers.model import TrainedModel
+from fenmap.cube.scene import digest
+from fenmap.display import Table, count, grid_label
 from fenmap.engine import training
 from fenmap.engine.imagery import Imagery, SceneImagery
 from fenmap.engine.plan import CubePlan, split_options
 from fenmap.engine.samples import TILE, Sampling
-from fenmap.engine.summary import count, describe_grid
 from fenmap.engine.training import Lessons, read_features
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.files import check_outputs
 from fenmap.labels import Labels, read_labels, read_samples
+from fenmap.labels.naming import UNCLASSIFIED, class_key
 
 
 def train(
@@ -61,7 +63,7 @@ class PixelTable:
     offset: float = 0
 
     def lessons(self, field: str | None, seed: int) -> Lessons:
-        if not (found := read_samples(self.path, field, ignore_positions=True)):
+        if not (found := read_samples(self.path, field)):
             raise InputError(f"{self.path} is not a CSV table of pixel values, so it needs a SOURCE to read them from.")
         columns, names, classes = found
         scaled = {
@@ -80,6 +82,8 @@ def table_in(source: Any, labels: Any, reading: dict[str, Any]) -> PixelTable | 
         return None
     if not is_path:
         raise InputError("Give a SOURCE, or labels that are a CSV table of pixel values.")
+    if sources and (sources[1:] or not (labels is None or str(labels) == str(named))):
+        raise InputError(f"{named} is a table of pixel values, which holds its own labels. Give it alone.")
     for name in reading.keys() - {"sensor", "scale", "offset"}:
         raise InputError(f"A table of pixel values has no use for '{name}'.")
     return PixelTable(Path(named), **reading)
@@ -92,6 +96,11 @@ class Classroom:
     imagery: Imagery | None
     labels: Labels | None
     table: Lessons | None
+
+    def __post_init__(self) -> None:
+        known = self.labels or self.table
+        if known and UNCLASSIFIED in map(class_key, known.names):
+            raise InputError(f"A map keeps '{UNCLASSIFIED}' for what it rejects. Rename that class, or remove it.")
 
     @classmethod
     def of(
@@ -126,11 +135,11 @@ class Classroom:
         if isinstance(self.imagery, SceneImagery):
             layout = self.imagery.plan.layout
             rows["scenes"] = f"{len(layout.scenes):,} on {count(len(layout.dates), 'date')}"
-            rows["grid"] = describe_grid(layout.grid)
+            rows["grid"] = grid_label(layout.grid)
             if self.labels:
                 tiles = count(len(self.labels.tiles(layout.grid, TILE)), "tile")
                 rows["labels"] = f"{', '.join(self.labels.names)}, in {tiles} of {TILE} x {TILE} pixels"
-        return "\n".join(f"{name:<8}{text}" for name, text in rows.items())
+        return str(Table([], list(rows.items()), names=2))
 
 
 def learn(
@@ -148,22 +157,28 @@ def learn(
     cluster: Any = None,
     progress: bool = True,
     dry_run: bool = False,
+    resumes: bool = False,
     kept: TrainedModel | None = None,
     **options: Any,
 ) -> Any:
-    """`kept` is the model of a store that is being added to. Clusters found again would be other ones."""
+    """A store that `resumes` goes on with the model it has `kept`, since with more scenes a new one would differ."""
     about_labels = {name: options.pop(name) for name in ("field", "labels_crs", "density") if name in options}
     sampling, chosen = Sampling(samples, percent, balanced), choose_method(method, preset, seed, options)
+    if preset and not getattr(chosen.estimator, "paper", None):
+        raise InputError(f"{chosen.name} has no published settings. Drop --preset.")
     room = Classroom.of(cube, labels, seed, **about_labels)
     chosen = sized(chosen, classes, room)
     names = room.features(features or chosen.features)
     if dry_run:
         return room.describe(f"{chosen.name} on {', '.join(names)}")
-    recipe = chosen.name, chosen.parameters, names
-    if kept and labels is None and (kept.method, kept.parameters, kept.features) == recipe:
+    taught = digest([room.labels.fingerprint, repr(sampling)]) if resumes and room.labels else None
+    recipe = chosen.name, chosen.parameters, names, taught
+    if kept and (kept.method, kept.parameters, kept.features, kept.training.get("labels")) == recipe:
         return kept
     lessons = room.lessons(names, sampling.most, not chosen.is_supervised, seed, cluster, progress)
-    return lessons.model(chosen, names, sampling, seed)
+    model = lessons.model(chosen, names, sampling, seed)
+    model.training |= {"labels": taught} if taught else {}
+    return model
 
 
 def sized(method: Method, classes: int | None, room: Classroom) -> Method:

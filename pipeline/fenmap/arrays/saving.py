@@ -1,6 +1,5 @@
 """Writing a map that is more than a plan: an edited one, or one from a foreign cube."""
 
-import shutil
 import time
 from datetime import date
 
@@ -13,13 +12,14 @@ from odc.geo.geobox import GeoBox
 from fenmap.cube.axes import grid_of, legend_attributes, ordered_dims
 from fenmap.cube.layout import DEFAULT_CHUNK
 from fenmap.cube.window import Window
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.run import Output
-from fenmap.engine.summary import Summary, day_totals, progress_bar
+from fenmap.engine.summary import Summary, day_totals
 from fenmap.engine.tally import tally
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED, Flag
-from fenmap.sources.items import UNDATED
+from fenmap.period import UNDATED
 from fenmap.store.base import Record
 from fenmap.store.daily import STORE_FOR, DayWriter, MapStore
 from fenmap.store.lease import leased
@@ -49,8 +49,8 @@ def save(water: xr.DataArray, output: Output) -> Summary:
 
     objects = target = Objects.at(output.location)
     # The array may still be reading the store it replaces, so that one goes only at the end.
-    if not kind.find(target, output.overwrite) and target.path and target.path.is_dir() and target.names():
-        objects = Objects.at(f"{target.path}.replacement")
+    if not kind.find(target, output.overwrite) and not target.is_file and target.names():
+        objects = Objects.at(f"{target.location}.replacement")
     written = 0
     with kind.taken(objects, output.overwrite or objects is not target) as (store, lease):
         if store:
@@ -64,8 +64,7 @@ def save(water: xr.DataArray, output: Output) -> Summary:
             written = _write(arrays, days, store.writers(unfinished, lease), store, output)
     if objects is not target:
         with leased(target):
-            shutil.rmtree(target.location)
-            shutil.move(objects.location, target.location)
+            objects.move_to(target)
     dates = {str(day): store.dates[str(day)] for day in sorted(days)}
     seconds, names = time.monotonic() - started, classes.get("class_names", ())
     return Summary(str(output.location), dates, store.attributes["complete"], seconds, written, names)

@@ -48,7 +48,7 @@ def make_detector(method: str, **parameters: Any) -> Detector:
     return detector
 
 
-def make_classifier(method: str, **parameters: Any) -> Any:
+def make_classifier(method: str, /, **parameters: Any) -> Any:
     """The unfitted scikit-learn estimator of that name."""
     return _make(method, CLASSIFIERS, parameters)
 

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fenmap.bands import LEVELS
 from fenmap.classifiers.base import Layers, Mapper
-from fenmap.classifiers.model import LEVELS, TrainedModel
+from fenmap.classifiers.model import TrainedModel
 from fenmap.errors import InputError, unknown
 from fenmap.kernels.filters import majority
 from fenmap.legend import colours_for, is_water

@@ -1,4 +1,4 @@
-"""A trained model, and the mapper that applies it."""
+"""A trained model: a rule, and what its inputs and outputs mean."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,23 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fenmap.bands import named_columns
+from fenmap.bands import LEVELS, named_columns
 from fenmap.classifiers import archive
 from fenmap.classifiers.rules import Rule
-from fenmap.display import Shown, Table
+from fenmap.display import Shown, Table, unreadable
 from fenmap.errors import InputError
 from fenmap.files import write_whole
 from fenmap.preprocess.indices import bands_behind, features_of
-
-# How a message names each processing level. None is reflectance of a level that is not known.
-LEVELS = {
-    "surface": "surface reflectance",
-    "toa": "top-of-atmosphere reflectance",
-    "rayleigh": "Rayleigh-corrected top-of-atmosphere reflectance",
-    "counts": "raw counts",
-    "values": "values that are not reflectance",
-    None: "reflectance",
-}
 
 
 @dataclass(eq=False, repr=False)
@@ -41,7 +31,7 @@ class TrainedModel(Shown):
     sensors: list[str]
     rule: Rule
     # How it came to be: the `seed`, the `pixels` used and `labelled` in each class, `notes`, `cautions`,
-    # and `failures` by scene.
+    # `failures` by scene, and in a store a fingerprint of the `labels` and their sampling.
     training: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -111,4 +101,4 @@ class TrainedModel(Shown):
         rows = [(str(n + 1), name, *(f"{c[n]:,}" for c in counts.values())) for n, name in enumerate(self.classes)]
         yield Table(["value", "class", *counts], rows, names=2, colours=self.colours)
         yield from (*self.training.get("notes", []), *self.training.get("cautions", []))
-        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.training.get("failures", {}).items())
+        yield from unreadable(self.training.get("failures", {}))

@@ -6,6 +6,7 @@ import typer
 
 from fenmap.cli import options as shared
 from fenmap.cli.options import DryRun, Overwrite, Source, given, option, report, with_options
+from fenmap.errors import InputError
 
 METHODS = (
     "lvq, parallelepiped, mindist, mahalanobis, maxlike, naive-bayes, lda, mlp, svm, knn, random-forest, fuzzy-mlp"
@@ -37,11 +38,15 @@ READING = {
 LEARNING_WORK = {name: shared.WORK[name] for name in ("cluster", "chunk", "seed", "requester_pays")}
 
 
-def _keywords(options: dict[str, Any]) -> dict[str, Any]:
-    from fenmap.classifiers import settings_in
+def _keywords(options: dict[str, Any], method: str | None) -> dict[str, Any]:
+    from fenmap.classifiers import make_classifier, settings_in
 
     options = given(options)
-    return settings_in(options.pop("param", [])) | options
+    if settings := settings_in(options.pop("param", [])):
+        if method is None:
+            raise InputError("--param is a setting of a --method. A model is already trained.")
+        make_classifier(method, **settings)  # or a setting could pass for one of the command's own options
+    return settings | options
 
 
 @with_options({"Labels": LABELS | SAMPLING, "Method": LEARNING, **READING, "Work": LEARNING_WORK})
@@ -61,7 +66,9 @@ def train(
     """
     from fenmap.api.training import train
 
-    model = train(source, method=method, output=output, overwrite=overwrite, dry_run=dry_run, **_keywords(options))
+    model = train(
+        source, method=method, output=output, overwrite=overwrite, dry_run=dry_run, **_keywords(options, method)
+    )
     report(model, after=None if dry_run else f"Saved: {output}")
 
 
@@ -90,7 +97,15 @@ def classify(
     from fenmap.api.landcover import classify
 
     report(
-        classify(source, output, model=model, method=method, overwrite=overwrite, dry_run=dry_run, **_keywords(options))
+        classify(
+            source,
+            output,
+            model=model,
+            method=method,
+            overwrite=overwrite,
+            dry_run=dry_run,
+            **_keywords(options, method),
+        )
     )
 
 

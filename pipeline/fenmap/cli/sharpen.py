@@ -4,7 +4,19 @@ from typing import Annotated, Any
 
 import typer
 
-from fenmap.cli.options import FILES, GRID, PREPARATION, SEARCH, WORK, Overwrite, Source, given, report, with_options
+from fenmap.cli.options import (
+    FILES,
+    GRID,
+    PREPARATION,
+    SEARCH,
+    WORK,
+    DryRun,
+    Overwrite,
+    Source,
+    given,
+    report,
+    with_options,
+)
 
 
 @with_options(
@@ -23,7 +35,7 @@ def sharpen(
         float | None,
         typer.Option(help="The side of a thermal pixel. Default: from the band or sensor.", metavar="METRES"),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and read no pixel.")] = False,
+    dry_run: DryRun = False,
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
@@ -33,8 +45,7 @@ def sharpen(
     """
     from fenmap.api.sharpening import sharpen
 
-    result = sharpen(source, output, footprint=footprint, dry_run=dry_run, overwrite=overwrite, **given(options))
-    (print if dry_run else report)(result)
+    report(sharpen(source, output, footprint=footprint, dry_run=dry_run, overwrite=overwrite, **given(options)))
 
 
 COMMANDS = (sharpen,)

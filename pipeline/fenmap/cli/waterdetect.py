@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fenmap.cli.options import GAPS, WORK, Overwrite, given, with_options
+from fenmap.display import unreadable
 from fenmap.errors import InputError
 
 
@@ -44,8 +45,7 @@ def waterdetect(
     )
     for notice in outcome.notices + ["-pk is not honoured: fenmap makes no Pekel check."] * bool(pekel):
         print(notice, file=sys.stderr)
-    failures = (f"Unreadable scene {scene}. {cause}" for scene, cause in outcome.failures.items())
-    for line in (*outcome.masks, *outcome.reports, *failures):
+    for line in (*outcome.masks, *outcome.reports, *unreadable(outcome.failures)):
         print(line)
     if outcome.failures:
         raise typer.Exit(GAPS)

@@ -7,8 +7,8 @@ from typing import Any
 
 from fenmap.api.cubes import cube_for
 from fenmap.api.training import Classroom, table_in
+from fenmap.bands import LEVELS
 from fenmap.classifiers.base import Detector
-from fenmap.classifiers.model import LEVELS
 from fenmap.classifiers.serial import no_warnings, one_thread
 from fenmap.comparing.contest import Contest
 from fenmap.comparing.detectors import DetectedImagery, try_detector

@@ -12,15 +12,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from fenmap.legend import WETNESS
+from fenmap.legend import LINES, WETNESS
 
 if TYPE_CHECKING:
     from fenmap.comparing.result import Comparison
 
-# Okabe and Ito's colours.
-_COLOURS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"
 _MARKERS = "osD^vP*X<>h"
-_MAIN, _PALE = _COLOURS[0], "0.55"
+_MAIN, _PALE = LINES[0], "0.55"
 _MOST_ROWS, _MOST_TESTS, _MOST_PANELS, _MOST_LETTERS = 40, 20, 9, 48
 _LEVELS = {"p < 0.001": 0, "p < 0.01": 0.001, "p < 0.05": 0.01, "not significant": 0.05}
 
@@ -141,7 +139,7 @@ def _similarity(found: "Comparison") -> Figure:
 
 
 def _styles(found: "Comparison") -> dict[str, dict[str, Any]]:
-    pairs = zip(found.results.method.unique(), cycle(_COLOURS), cycle(_MARKERS))
+    pairs = zip(found.results.method.unique(), cycle(LINES), cycle(_MARKERS))
     return {method: {"color": colour, "marker": marker} for method, colour, marker in pairs}
 
 

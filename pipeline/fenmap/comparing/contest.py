@@ -12,8 +12,8 @@ from fenmap.comparing.entries import Entry
 from fenmap.comparing.exam import Exam
 from fenmap.comparing.previews import Preview
 from fenmap.comparing.trials import Outcome, Trial
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.samples import Sampling
-from fenmap.engine.summary import progress_bar
 from fenmap.engine.training import Lessons
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError

@@ -67,6 +67,7 @@ def read_methods(listed: Any, preset: str | None, classes: int | None, seed: int
 
 def _method(given: Any, preset: str | None, classes: int | None, seed: int) -> Method | Detector:
     settings: dict[str, Any] = {}
+    words: list[str] = []
     if isinstance(given, str):
         given, *parts = map(str.strip, given.split(":"))
         words = [part.lower() for part in parts if "=" not in part]
@@ -85,6 +86,8 @@ def _method(given: Any, preset: str | None, classes: int | None, seed: int) -> M
         if name in UNSUPERVISED:
             classes = settings.pop("classes", classes)
     method = choose_method(given, preset, seed, settings)
+    if words and not getattr(method.estimator, "paper", None):
+        raise InputError(f"{given} has no published settings. Drop ':paper'.")
     if classes is not None and not method.is_supervised:
         method.estimator.set_params(n_clusters=classes)
     return method

@@ -31,8 +31,7 @@ def _side_by_side(found: "Comparison", index: int) -> Figure:
     colours = dict(zip(names, colours_for(list(looks.values())), strict=True))
     palette = np.zeros((256, 3), np.uint8)
     palette[list(colours)] = rgb(list(colours.values()))
-    image = np.where(preview.seen[..., None], 255 * preview.image, palette[UNOBSERVED]).astype(np.uint8)
-    panels = [(f"Image\n{plain(', '.join(preview.image_bands))}", image)]
+    panels = [(f"Image\n{plain(', '.join(preview.image_bands))}", preview.image)]
     for rank, (one, kappa) in enumerate(zip(shown, found.results.kappa, strict=False), 1):
         share = np.count_nonzero(one.maps[index] == 0) / max(preview.seen.sum(), 1)
         facts = [f"kappa {kappa:.3f}"] * (not preview.is_extra) + [

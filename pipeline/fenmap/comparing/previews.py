@@ -9,16 +9,16 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from fenmap.cube.window import Window
+from fenmap.display import day_label
 from fenmap.engine.imagery import Imagery, SceneImagery, Step
 from fenmap.engine.samples import Samples
-from fenmap.engine.summary import day_label
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED, Flag
+from fenmap.style import colour_bands, colour_image
 
 _SIDE, _MOST_PIXELS = 768, 160_000  # that are read, and of them mapped
 _MOST_DATES = 8
-_COLOURS = ("swir16", "nir", "red"), ("nir", "red", "green"), ("red", "green", "blue")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Preview:
     date: str
     seen: np.ndarray  # (y, x)
     pixels: np.ndarray  # (band, seen pixel)
-    image: np.ndarray  # (y, x, 3), from 0 to 1
+    image: np.ndarray  # (y, x, 3)
     image_bands: Sequence[str]
     levels: set[str | None]
     failures: dict[str, str]
@@ -50,7 +50,7 @@ def labelled_preview(imagery: Imagery, samples: Samples, bands: Sequence[str], w
     if len(steps) > 1:
         clear = list(workers.map(partial(_clear_pixels, step, bands[0], window) for step in steps))
         steps = [steps[np.argmax(clear)]]
-    return workers.submit(partial(_read, steps[0], bands, _colours(imagery), window)).result()
+    return workers.submit(partial(_read, steps[0], bands, colour_bands(imagery.bands), window)).result()
 
 
 def shown_dates(imagery: SceneImagery) -> list[str]:
@@ -67,7 +67,7 @@ def shown_previews(imagery: SceneImagery, bands: Sequence[str], workers: Workers
             scene = placed[0].window & Window.of(imagery.grid.shape.yx)
             window = _around((scene.top + scene.bottom) / 2, (scene.left + scene.right) / 2, scene)
             step = next(step for step in imagery.steps(window) if step.name == str(day))
-            yield partial(_read, step, bands, _colours(imagery), window)
+            yield partial(_read, step, bands, colour_bands(imagery.bands), window)
 
     return (replace(preview, is_extra=True) for preview in workers.map(tasks()))
 
@@ -76,10 +76,6 @@ def _around(row: float, column: float, limits: Window) -> Window:
     top = max(min(int(row) - _SIDE // 2, limits.bottom - _SIDE), limits.top)
     left = max(min(int(column) - _SIDE // 2, limits.right - _SIDE), limits.left)
     return Window(top, left, top + _SIDE, left + _SIDE) & limits
-
-
-def _colours(imagery: Imagery) -> Sequence[str]:
-    return next((bands for bands in _COLOURS if set(bands) <= set(imagery.bands)), (imagery.bands * 3)[:3])
 
 
 def _clear_pixels(step: Step, band: str, window: Window) -> int:
@@ -93,8 +89,6 @@ def _read(step: Step, bands: Sequence[str], colours: Sequence[str], window: Wind
     every = slice(None, None, math.ceil(math.sqrt(tile.layers["flags"].size / _MOST_PIXELS)))
     layers = tile.cropped((every, every)).layers
     seen = layers["flags"] == 0
-    pixels, image = np.array([layers[band][seen] for band in bands]), np.dstack([layers[band] for band in colours])
-    if seen.any():
-        low, high = np.percentile(image[seen], (0.5, 99), axis=0)
-        image = ((image - low) / np.maximum(high - low, 1e-9)).clip(0, 1) ** 0.7
-    return Preview(day_label(step.name[:10]), seen, pixels, np.nan_to_num(image), colours, levels, tile.failures)
+    pixels = np.array([layers[band][seen] for band in bands])
+    image = colour_image({band: np.where(seen, layers[band], np.nan) for band in colours}, seen)
+    return Preview(day_label(step.name[:10]), seen, pixels, image, colours, levels, tile.failures)

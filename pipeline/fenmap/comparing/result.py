@@ -16,10 +16,9 @@ from fenmap.comparing import tables
 from fenmap.comparing.contest import Candidate
 from fenmap.comparing.exam import Exam
 from fenmap.comparing.previews import Preview
-from fenmap.display import Shown, Table
-from fenmap.engine.summary import count
+from fenmap.display import Shown, Table, count, unreadable
 from fenmap.files import check_outputs, drafts_in
-from fenmap.tables import inert
+from fenmap.spreadsheets import as_csv
 
 _TABLES = "results", "folds", "classes", "mcnemar"
 _FIGURES = "ranking", "sample-size", "mcnemar", "time", "maps", "similarity"
@@ -110,15 +109,13 @@ class Comparison(Shown):
         paths = check_folder(folder, [one.date for one in self.previews if one.is_extra], overwrite)
         with drafts_in(paths[0].parent) as drafts:
             for name in _TABLES:
-                table = getattr(self, name)
-                texts = {title: inert(table[title].to_numpy()) for title in table.select_dtypes(exclude="number")}
-                table.assign(**texts).to_csv(drafts / f"{name}.csv", index=False, float_format="%.6g")
+                (drafts / f"{name}.csv").write_bytes(as_csv(getattr(self, name), "%.6g"))
             for name, figure in self.figures().items():
                 figure.savefig(drafts / f"{name}.png", dpi=_DPI)
+            if self.model:
+                (drafts / _MODEL).write_bytes(self.model.content)
             for path in paths:  # what is left of an earlier comparison would pass for part of this one
                 path.unlink(missing_ok=True)
-        if self.model:
-            self.model.save(paths[0].with_name(_MODEL))
 
     def _headline(self) -> str:
         question = self.exam.question
@@ -161,7 +158,7 @@ class Comparison(Shown):
         yield from (*exam.folds.notes, *exam.lessons.notes)
         failed = {(one.entry.name, one.failure): one.size for one in self.candidates if one.failure}
         yield from (f"Failed: {name}{f' at {size}' * bool(size)}. {why}" for (name, why), size in failed.items())
-        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.unreadable.items())
+        yield from unreadable(self.unreadable)
 
     def _parts(self) -> list[str | Table]:
         shown = self._shown()

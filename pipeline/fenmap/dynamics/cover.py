@@ -1,12 +1,7 @@
-"""Each pixel's commonest land-cover class, and the area that went from each class to each other."""
-
-from collections.abc import Iterable
+"""Each pixel's commonest land-cover class."""
 
 import numpy as np
-from odc.geo.geobox import GeoBox
 
-from fenmap.cube.ground import pixel_areas
-from fenmap.cube.window import Window
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED
 from fenmap.kernel import kernel
@@ -51,13 +46,3 @@ def _vote(pixels: np.ndarray, votes: np.ndarray, leader: np.ndarray, lead: np.nd
         if value and votes[value, i] >= lead[i]:
             leader[i], lead[i] = value, votes[value, i]
     return 0
-
-
-def km2_by_values(maps: Iterable[np.ndarray], grid: GeoBox, tile: Window) -> list[list[float]]:
-    """A row for each combination of values in one or two maps of a tile: the values, and their ground area."""
-    maps, rows = list(maps), np.arange(tile.top, tile.bottom) + 0.5
-    areas = pixel_areas(grid, np.full(rows.shape, (tile.left + tile.right) / 2), rows) / 1e6
-    sizes = (UNOBSERVED + 1,) * len(maps)
-    totals = np.bincount(np.ravel_multi_index(maps, sizes).ravel(), areas.repeat(tile.shape[1]))
-    present = np.flatnonzero(totals)
-    return np.column_stack([*np.unravel_index(present, sizes), totals[present]]).tolist()

@@ -34,7 +34,7 @@ def read_outlines(source: Any, field: str | None, grid: GeoBox) -> Outlines:
     import geopandas
 
     label = str(source) if isinstance(source, str | PathLike) else "The table of polygons"
-    frame = read_vectors(Path(source)) if isinstance(source, str | PathLike) else source
+    frame = read_vectors(Path(source).expanduser()) if isinstance(source, str | PathLike) else source
     if not isinstance(frame, geopandas.GeoDataFrame):
         frame = geopandas.GeoDataFrame(geometry=frame if isinstance(frame, geopandas.GeoSeries) else [read_area(frame)])
     if len(frame) > MOST_POLYGONS:

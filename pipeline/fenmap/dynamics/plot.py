@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from fenmap.dynamics.curves import read_reference
 from fenmap.errors import InputError
 from fenmap.files import check_outputs
+from fenmap.legend import LINES
 
 MOST_PLOTS = 1_000
-# Okabe and Ito's colours, with a shape for each too.
-_STYLES = {"sentinel-2": ("#0072b2", "o"), "landsat": ("#e69f00", "s")}
-_OTHER = ("#009e73", "D")
+_STYLES = {"sentinel-2": (LINES[0], "o"), "landsat": (LINES[1], "s")}
+_OTHER = (LINES[2], "D")
 _WHOLE = 0.95  # of a body seen, for a solid marker
 
 
@@ -33,7 +33,7 @@ class Plots:
         stems = [re.sub(r"[^\w.-]+|^\.", "_", name)[:80] for name in names]
         if len({stem.casefold() for stem in stems}) < len(stems):
             stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
-        self.names, self.files = names, [Path(folder, f"{stem}.png") for stem in stems]
+        self.names, self.files = names, [Path(folder, f"{stem}.png").expanduser() for stem in stems]
         check_outputs(folder, self.files, overwrite)
         self.references = read_reference(reference, names) if reference else {}
 

@@ -13,10 +13,11 @@ from fenmap.accuracy.assessment import Assessment
 from fenmap.accuracy.matching import Matching, Pairs, match_classes, read_match
 from fenmap.accuracy.metrics import Confusion
 from fenmap.accuracy.stratified import estimate
+from fenmap.display import count
 from fenmap.engine import assess_maps as maps
 from fenmap.engine.assess_tiles import Scoring, tally, write_difference
 from fenmap.engine.assess_tiles import by_size as accuracy_by_size
-from fenmap.engine.summary import count
+from fenmap.engine.census import census
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
@@ -50,10 +51,11 @@ def assess(
     truth = _open_reference(reference, field, crs, read_period(dates))
     stratified = stratified or getattr(truth, "strata", None) is not None
     _check_options(mapped, truth, balanced, stratified, by_size)
+    if dates is not None and not any(getattr(side, "days", ()) for side in (mapped, truth)):
+        raise InputError(f"{mapped.origin} is one map with no date. Drop --dates.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
-    if difference:
-        _check_difference(Path(difference), overwrite, map, reference)
+    image = _difference_path(difference, overwrite, map, reference) if difference else None
 
     with workers_on("threads" if maps.is_in_memory(mapped, truth) else cluster) as workers:
         scoring = Scoring(mapped, truth, workers, progress)
@@ -71,10 +73,10 @@ def assess(
             _weigh(result, scoring, matching, np.hstack(samples))  # type: ignore[arg-type]
         if by_size:
             result.by_size = accuracy_by_size(scoring, matching)
-        if difference:
-            with drafts_in(Path(difference).parent) as drafts:
-                write_difference(scoring, matching, drafts / Path(difference).name)
-    _keep(result, mapped)
+        if image:
+            with drafts_in(image.parent) as drafts:
+                write_difference(scoring, matching, drafts / image.name)
+    _keep(result, mapped, layer)
     return result
 
 
@@ -96,12 +98,14 @@ def _check_options(mapped: Layer, truth: Any, balanced: bool, stratified: bool, 
         raise InputError("--by-size needs whole water bodies. Give a raster or polygons as the reference, not points.")
 
 
-def _check_difference(path: Path, overwrite: bool, *inputs: Any) -> None:
-    if path.suffix.lower() not in (".tif", ".tiff"):
+def _difference_path(given: str | PathLike, overwrite: bool, *inputs: Any) -> Path:
+    if (path := Path(given).expanduser()).suffix.lower() not in (".tif", ".tiff"):
         raise InputError(f"--difference writes a GeoTIFF, so its name must end in .tif, unlike {path}.")
-    if any(isinstance(one, str | PathLike) and path.resolve().is_relative_to(Path(one).resolve()) for one in inputs):
+    places = (Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | PathLike))
+    if any(map(path.resolve().is_relative_to, places)):
         raise InputError(f"{path} is one of the inputs, or inside one. Choose another --difference.")
-    check_outputs(path, [path], overwrite)
+    check_outputs(given, [path], overwrite)
+    return path
 
 
 def _matching(mapped: Layer, truth: Any, pairs: Pairs, given: dict[str, str]) -> Matching:
@@ -170,7 +174,7 @@ def _weigh(result: Assessment, scoring: Scoring, matching: Matching, samples: np
     if (carried := getattr(scoring.reference, "strata", None)) is not None:
         strata, areas = carried[0, groups], dict(carried.T)
     else:
-        km2 = maps.census(scoring.map, scoring.workers)[1]
+        km2 = census(scoring.map, scoring.workers)[1]
         strata, areas = ours, {code: km2[code] for code in map_classes(scoring.map, km2) if km2[code]}
     usable = np.isin(theirs, list(matching.reference)) & np.isin(ours, list(matching.map))
     sampled, strata = np.unique(strata[usable], return_inverse=True)
@@ -190,11 +194,11 @@ def _short(origin: str) -> str:
     return PurePath(origin).name
 
 
-def _keep(result: Assessment, mapped: Layer) -> None:
+def _keep(result: Assessment, mapped: Layer, layer: str | None) -> None:
     """In the store, for its report. One that cannot be written is only read."""
     if objects := getattr(mapped, "objects", None):
         from fenmap.store.objects import STORAGE_ERRORS
 
-        name = re.sub(r"[^\w.-]+|^\.", "_", result.reference)[:60]
+        name = re.sub(r"[^\w.-]+|^\.", "_", result.reference)[:60] + f".{layer}" * bool(layer)
         with suppress(*STORAGE_ERRORS):
-            objects.write(f"records/assessments/{name}.json", result.to_dict())
+            objects.write(f"records/assessments/{name}.json", result.to_dict() | ({"layer": layer} if layer else {}))

@@ -1,31 +1,25 @@
 """Any map of classes as one layer: a store, a raster file or a DataArray."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from odc.geo.geobox import GeoBox
 
-from fenmap.accuracy.counting import count_pairs
 from fenmap.cube.axes import grid_of, legend_attributes, ordered_dims
-from fenmap.cube.ground import pixel_areas, pixel_metres
 from fenmap.cube.window import Window
-from fenmap.engine.workers import Workers
 from fenmap.errors import InputError, redact, unknown
 from fenmap.flags import UNOBSERVED
+from fenmap.kernels.counting import count_pairs
 from fenmap.labels.layers import Layer, open_layer
+from fenmap.labels.naming import UNCLASSIFIED
 from fenmap.legend import legend_of
 from fenmap.period import Period
 
-TILE = 2048
 _MAPS = ("landcover", "water")  # the layer to take, unless told
 _MOST_IN_MEMORY = 2_000_000_000  # pixels
-_ROWS = 64  # pixel area is taken as constant over this many rows of a tile
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class Stack(Layer):
     complete: bool = True
 
     def read(self, window: Window) -> np.ndarray:
-        """Over several dates, each pixel's commonest class. The later one wins a tie."""
+        """Over several dates, each pixel's commonest class, as in a summary. The later one wins a tie."""
         if self.objects:
             from fenmap.store.base import check_visible
 
@@ -52,6 +46,9 @@ class Stack(Layer):
             codes = self.coded(np.asarray(self.array[step, *window.slices]))
             for code in {code for code, _ in count_pairs(codes, codes)} - self.blanks:
                 here = codes == code
+                if self.legend.get(code) == UNCLASSIFIED:  # it wins only where no class is ever seen
+                    np.copyto(winners, code, where=here & (most == 0))
+                    continue
                 votes[code] = votes.get(code, np.uint16(0)) + here
                 np.copyto(winners, code, where=here & (votes[code] >= most))
                 np.maximum(most, votes[code], out=most)
@@ -77,32 +74,27 @@ def open_map(source: Any, layer: str | None, period: Period) -> Layer:
     return _from_store(source, layer, period) if is_stack(source) else open_layer(str(source), layer, option="--layer")
 
 
-def _from_store(location: str | PathLike, layer: str | None, period: Period) -> Stack:
-    import zarr
-
-    from fenmap.store import schema, timeline
+def _from_store(location: str | PathLike, name: str | None, period: Period) -> Stack:
     from fenmap.store.base import root_attributes
+    from fenmap.store.contents import open_contents
     from fenmap.store.objects import Objects
 
     objects, origin = Objects.at(location), redact(str(location))
-    if "fenmap_store" not in (root := root_attributes(objects)):
-        import xarray as xr
-
+    if "fenmap_store" not in root_attributes(objects):
         if not {"zarr.json", ".zgroup"} & set(objects.names()):
             raise InputError(f"{origin} is not a Zarr store. Check the path.")
-        options: Any = {"consolidated": False, "mask_and_scale": False, "decode_coords": "all"}
-        return _from_xarray(xr.open_zarr(objects.store, **options), layer, period, origin)
-    if "layers" not in root or root.get("dates") == {} or timeline.is_moving(objects):
-        raise InputError(f"{origin} is unfinished. Run the command that made it again first.")
-    array: Any = zarr.open_array(objects.store, path=_layer_name(root["layers"], layer, origin), mode="r")
-    days = list(root.get("dates", ()))
-    if not (legend := legend_of(array.attrs)) or (array.ndim == 3 and not days):
-        raise InputError(f"'{array.basename}' in {origin} is not one map of classes. Choose another --layer.")
-    steps = _steps(days, period, origin) if array.ndim == 3 else None
-    days = [days[step] for step in steps or ()]
+        return _from_xarray(objects.dataset(), name, period, origin)
+    contents = open_contents(location)
+    layer, root = contents.layer(_layer_name(list(contents.layers), name, origin)), contents.attributes
+    if not (legend := legend_of(layer.attributes)) or layer.axis not in (None, "time"):
+        raise InputError(f"'{layer.name}' in {origin} is not one map of classes. Choose another --layer.")
+    steps = _steps(list(map(str, layer.days)), period, origin) if layer.axis else None
+    days = [str(layer.days[step]) for step in steps or ()]
     complete = all(root["dates"][day]["complete"] for day in days) if days else root["complete"]
-    about = {one.value: one.name for one in legend}, array.attrs.get("nodata"), array.chunks[-2:]
-    return Stack(origin, schema.read_grid(root["grid"]), *about, array, steps, days, objects, complete)
+    names, (*_, rows, columns) = {one.value: one.name for one in legend}, layer.array.chunks
+    return Stack(
+        origin, contents.grid, names, layer.nodata, (rows, columns), layer.array, steps, days, objects, complete
+    )
 
 
 def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) -> Stack:
@@ -158,32 +150,3 @@ def is_complete(layer: Layer) -> bool:
 def is_in_memory(*layers: Any) -> bool:
     """Such an array is not worth sending to a cluster."""
     return any(isinstance(layer, Stack) and not layer.objects for layer in layers)
-
-
-def pixel_km2(grid: GeoBox, tile: Window) -> float:
-    """In the middle of a tile. UTM's own measure is kept, as published estimates use it."""
-    if grid.crs is None:
-        raise InputError("The map has no CRS, so its pixels have no area. Give it its CRS.")
-    if grid.crs.proj.utm_zone:
-        return pixel_metres(grid) ** 2 / 1e6
-    return float(pixel_areas(grid, np.array(tile.left + tile.right) / 2, np.array(tile.top + tile.bottom) / 2)) / 1e6
-
-
-def census(layer: Layer, workers: Workers) -> tuple[dict[Window, Counter[int]], Counter[int]]:
-    """The pixels of each code in each tile, and each code's km2. The tiles do not depend on how the map is stored."""
-    tiles = list(Window.of(layer.geobox.shape.yx).tiles(TILE, TILE))
-    pixels, km2 = {}, Counter[int]()
-    for tile, (counts, areas) in zip(tiles, workers.map(partial(_census, layer, tile) for tile in tiles), strict=True):
-        pixels[tile] = counts
-        km2.update(areas)
-    return pixels, km2
-
-
-def _census(layer: Layer, tile: Window) -> tuple[Counter[int], Counter[int]]:
-    codes, pixels, km2 = layer.codes(layer.geobox, tile), Counter[int](), Counter[int]()
-    for strip in tile.tiles(_ROWS, TILE):
-        part, area = codes[strip.within(tile)], pixel_km2(layer.geobox, strip)
-        for (code, _), number in count_pairs(part, part).items():
-            pixels[code] += number
-            km2[code] += number * area  # type: ignore[assignment]
-    return pixels, km2

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 import rasterio
 
-from fenmap.accuracy.counting import count_pairs
 from fenmap.accuracy.matching import Matching
 from fenmap.cube.window import Window
-from fenmap.engine.assess_maps import TILE, pixel_km2
-from fenmap.engine.summary import progress_bar
+from fenmap.engine.census import TILE, pixel_km2
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED
+from fenmap.kernels.counting import count_pairs
 from fenmap.labels import Labels
 from fenmap.labels.layers import BLANK, Layer
 

@@ -17,7 +17,7 @@ from fenmap.dynamics.history import Calendar, History
 from fenmap.dynamics.measure import Piece, collect, measure
 from fenmap.dynamics.outlines import Outlines
 from fenmap.dynamics.runs import Runs
-from fenmap.engine.summary import progress_bar
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.workers import Workers
 from fenmap.store.maps import Maps
 

@@ -10,9 +10,8 @@ from fenmap.bands import SHARP, SHARP_SOURCES
 from fenmap.cube.ground import pixel_metres
 from fenmap.cube.memory import PIXELS
 from fenmap.cube.scene import Scene
-from fenmap.display import Shown, Table
+from fenmap.display import Shown, Table, count, grid_label
 from fenmap.engine.plan import MapPlan
-from fenmap.engine.summary import count, describe_grid
 from fenmap.engine.tiles import MOST_STACKED
 from fenmap.store.schema import MAP_LAYERS
 
@@ -42,7 +41,7 @@ class Estimate(Shown):
         worker, thread = decimal(int(self.process_bytes)), decimal(int(self.thread_bytes))
         return {
             "scenes": f"{len(layout.scenes):,} on {count(len(dates), 'date')}, {dates[0]} to {dates[-1]}",
-            "grid": describe_grid(layout.grid),
+            "grid": grid_label(layout.grid),
             "method": f"{self.plan.method} on {', '.join(bands)}",
             "tasks": f"up to {self.tiles + len(layout.scenes):,}: a fit for each scene, and "
             f"{count(self.tiles, 'tile')} of {layout.chunk} x {layout.chunk} pixels",

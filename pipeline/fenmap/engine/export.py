@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 from dask.system import CPU_COUNT
 
+from fenmap.display import Shown, count
 from fenmap.engine.export_cogs import write_cog
-from fenmap.engine.summary import count, progress_bar
+from fenmap.engine.progress import progress_bar
 from fenmap.errors import InputError, unknown
 from fenmap.files import check_outputs, drafts_in
 from fenmap.period import read_period
 from fenmap.sources import split_names
+from fenmap.spreadsheets import inert
 from fenmap.store.contents import StoredLayer, open_contents
 
 _POLYGON_FORMATS = ("gpkg", "geojson")
@@ -25,18 +27,18 @@ _LEGEND = "legend.csv"
 _MOST_LISTED = 12
 
 
-@dataclass(frozen=True)
-class Exported:
+@dataclass(frozen=True, repr=False)
+class Exported(Shown):
     folder: Path
     files: list[Path]
     complete: bool
     seconds: float
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[str]:
         lines = [str(file) for file in self.files[:_MOST_LISTED]] + ["..."] * (len(self.files) > _MOST_LISTED)
         if not self.complete:
             lines.append("The store has gaps, which are exported as unobserved. See `fenmap status`.")
-        return "\n".join([*lines, f"{count(len(self.files), 'file')} in {self.seconds:.1f} s: {self.folder}"])
+        return [*lines, f"{count(len(self.files), 'file')} in {self.seconds:.1f} s: {self.folder}"]
 
 
 def export(
@@ -94,8 +96,6 @@ def _has_classes(layer: StoredLayer) -> bool:
 
 
 def _write_legend(layers: Sequence[StoredLayer], path: Path) -> None:
-    from fenmap.tables import inert
-
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         table = csv.writer(file)
         table.writerow(["layer", "value", "name", "colour"])

@@ -7,8 +7,8 @@ from odc.geo.geobox import GeoBox
 from fenmap.cube.grid import window_of
 from fenmap.cube.layout import Layout
 from fenmap.cube.window import Window
+from fenmap.display import grid_label
 from fenmap.engine.plan import MapPlan
-from fenmap.engine.summary import describe_grid
 from fenmap.store.daily import MapStore
 
 # Landsat frames drift by a few kilometres between dates. Beyond that, a scene is somewhere else.
@@ -21,14 +21,23 @@ def fit_to_store(plan: MapPlan, store: MapStore) -> MapPlan:
     # On the very same grid it does not matter how that grid was asked for.
     store.check_settings(plan.settings, ignore=("crs", "resolution", "like") if layout.grid == store.grid else ())
     if not _grid_suits(layout, store):
-        raise store.refuse(f"on another grid ({describe_grid(store.grid)}, not {describe_grid(layout.grid)})")
+        raise store.refuse(f"on another grid ({grid_label(store.grid)}, not {grid_label(layout.grid)})")
     layout = replace(layout, grid=store.grid, chunk=store.attributes["chunk"])
     for day, placements in layout.days.items():
+        if layout.composite == "all":
+            _check_apart(str(day), {placement.scene.id for placement in placements}, store)
         coming = {key for placement in placements for key in (placement.scene.acquisition, placement.scene.id)}
         for name, scene in store.dates.get(str(day), {}).get("scenes", {}).items():
             if name not in coming and scene["acquisition"] not in coming:
                 raise store.refuse(f"of {day} from scene {name}, which this run lacks")
     return replace(plan, cube=replace(plan.cube, layout=layout))
+
+
+def _check_apart(day: str, scenes: set[str], store: MapStore) -> None:
+    """A composite is dated by its first scene. One that starts elsewhere would stand beside it, and pass for change."""
+    for other, about in store.dates.items():
+        if other != day and scenes & about["scenes"].keys():
+            raise store.refuse(f"of a composite from {other} on, with some of the same scenes")
 
 
 def _grid_suits(layout: Layout, store: MapStore) -> bool:

@@ -16,8 +16,9 @@ from fenmap.cube.window import Window
 from fenmap.engine.blocks import Fit, SceneWork
 from fenmap.engine.jobs import MapTiles, run_jobs
 from fenmap.engine.plan import MapPlan
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.resume import fit_to_store
-from fenmap.engine.summary import Summary, day_totals, progress_bar
+from fenmap.engine.summary import Summary, day_totals
 from fenmap.engine.workers import Workers, workers_on
 from fenmap.errors import InputError
 from fenmap.store.base import Record

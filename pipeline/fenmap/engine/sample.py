@@ -14,7 +14,9 @@ import pyarrow as pa
 from fenmap.accuracy.stratified import allocate
 from fenmap.area import LONLAT
 from fenmap.cube.window import Window
+from fenmap.display import Shown
 from fenmap.engine import assess_maps as maps
+from fenmap.engine.census import census
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
@@ -22,23 +24,23 @@ from fenmap.labels.layers import Layer
 from fenmap.labels.raster import map_classes
 from fenmap.labels.vectors import STRATUM, STRATUM_KM2
 from fenmap.period import read_period
-from fenmap.tables import table_writer
+from fenmap.spreadsheets import table_writer
 
 MOST_POINTS = 1_000_000
 _USUAL_SIZE = 500
 
 
-@dataclass(frozen=True)
-class Sample:
+@dataclass(frozen=True, repr=False)
+class Sample(Shown):
     path: Path
     points: dict[str, int]  # by the map's class
     complete: bool
     notes: list[str]
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[str]:
         points = ", ".join(f"{name} {number:,}" for name, number in self.points.items())
         then = "Fill in its class column with what is truly there, then give it to `fenmap assess` as --reference."
-        return "\n".join([*self.notes, f"{sum(self.points.values()):,} points ({points}): {self.path}", then])
+        return [*self.notes, f"{sum(self.points.values()):,} points ({points}): {self.path}", then]
 
 
 def sample(
@@ -54,16 +56,16 @@ def sample(
     cluster: Any = None,
 ) -> Sample:
     """Write points in random order, as CSV, GeoPackage or GeoJSON. The options are those of the command."""
-    if (path := Path(output)).suffix.lower() not in (".csv", ".gpkg", ".geojson"):
+    if (path := Path(output).expanduser()).suffix.lower() not in (".csv", ".gpkg", ".geojson"):
         raise InputError(f"The output must end in .csv, .gpkg or .geojson, unlike {output}.")
     if min_per_class < 2 or seed < 0 or not 0 < (1 if size is None else size) <= MOST_POINTS:
         raise InputError(
             f"--size must be from 1 to {MOST_POINTS:,}, --min-per-class at least 2, and --seed at least 0."
         )
-    check_outputs(output, [path], overwrite)
+    check_outputs(output, [path], overwrite, Path(map).expanduser() if isinstance(map, str | PathLike) else None)
     mapped, rng = maps.open_map(map, layer, read_period(dates)), np.random.default_rng(seed)
     with workers_on("threads" if maps.is_in_memory(mapped) else cluster) as workers:
-        tiles, km2 = maps.census(mapped, workers)
+        tiles, km2 = census(mapped, workers)
         pixels = sum(tiles.values(), Counter[int]())
         names = {code: name for code, name in map_classes(mapped, pixels).items() if pixels[code]}
         shares = _shares(np.array([pixels[code] for code in names]), size, min_per_class)

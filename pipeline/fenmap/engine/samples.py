@@ -11,9 +11,10 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
+from fenmap.display import count
 from fenmap.engine.imagery import Imagery, Step
 from fenmap.engine.plan import scene_seed
-from fenmap.engine.summary import count, progress_bar
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.tiles import Tile
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError, ReadError

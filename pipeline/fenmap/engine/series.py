@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from fenmap.display import Shown, count
 from fenmap.dynamics.bias import SensorBias
 from fenmap.dynamics.coast import sea_in_pixels
 from fenmap.dynamics.curves import read_volumes
 from fenmap.dynamics.outlines import Outlines, read_outlines
 from fenmap.engine.bodies import body_series, find_patches
-from fenmap.engine.summary import count
 from fenmap.engine.workers import workers_on
 from fenmap.engine.zones import zone_totals
 from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
 from fenmap.period import read_period
+from fenmap.spreadsheets import inert, table_writer
 from fenmap.store.maps import Maps, open_maps
-from fenmap.tables import inert, table_writer
 
 if TYPE_CHECKING:
     from fenmap.dynamics.plot import Plots
 
 
-@dataclass
-class Series:
+@dataclass(repr=False)
+class Series(Shown):
     """What was written, and what was noticed. `bias` is how much more water Landsat sees, as a share."""
 
     table: Path
@@ -38,8 +38,8 @@ class Series:
     bias: float | None = None
     notes: list[str] = field(default_factory=list)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.notes)
+    def _parts(self) -> list[str]:
+        return self.notes
 
 
 def series(
@@ -62,13 +62,13 @@ def series(
     progress: bool = True,
 ) -> Series:
     """Write a CSV or Parquet table. The options are those of the command; polygons may be a GeoDataFrame."""
-    started, path = time.monotonic(), Path(output)
+    started, path = time.monotonic(), Path(output).expanduser()
     given = zones if bodies is None else bodies
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"The output must end in .csv or .parquet, unlike {output}.")
     if "://" in f"{output}{plots}":
         raise InputError("Tables and plots are written on this machine. Give a local path, and copy them afterwards.")
-    if plots and Path(plots).is_file():
+    if plots and Path(plots).expanduser().is_file():
         raise InputError(f"--plots takes a folder, and {plots} is a file.")
     if zones is not None and (bodies is not None or volumes or plots):
         raise InputError("--bodies, --volumes and --plots are for water bodies. Run --zones on its own.")
@@ -80,7 +80,7 @@ def series(
     if maps.grid.crs is None:
         raise InputError(f"{water} has no CRS, so its pixels have no area. Map a georeferenced cube.")
     result = Series(path, not maps.gaps, path.with_name(f"{path.stem}_bodies.gpkg") if given is None else None)
-    check_outputs(output, [path, *filter(None, [result.bodies])], overwrite)
+    check_outputs(output, [path, *filter(None, [result.bodies])], overwrite, maps.objects.path)
 
     with workers_on(cluster) as workers, drafts_in(path.parent) as drafts:
         if result.bodies:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from os import PathLike
 
 from fenmap.cube.window import Window
-from fenmap.display import Shown, Table
-from fenmap.engine.summary import count, describe_grid
-from fenmap.errors import InputError
+from fenmap.display import Shown, Table, count, grid_label, unreadable
 from fenmap.store import item, lease
-from fenmap.store.base import Record, Store, root_attributes
+from fenmap.store.base import Record, Store, own_attributes
 from fenmap.store.objects import Objects
 
 _STATES = "done", "missing", "failed"
@@ -35,7 +33,7 @@ class Status(Shown):
         if gaps := {name: part for name, part in self.parts.items() if part["missing"] or part["failed"]}:
             rows = [[name, *(f"{part[key]:,}" for key in _STATES)] for name, part in gaps.items()]
             yield Table(["date", *_STATES], rows)
-        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items())
+        yield from unreadable(self.failures)
         if self.complete:
             yield f"STAC item: {self.store}/{item.KEY}"
         elif not self.writer:
@@ -45,9 +43,7 @@ class Status(Shown):
 def status(store: str | PathLike) -> Status:
     """Changes nothing, so it is safe while a run is writing."""
     objects = Objects.at(store)
-    attributes = root_attributes(objects)
-    if "fenmap_store" not in attributes:
-        raise InputError(f"{store} is not a fenmap store. Check the path.")
+    attributes = own_attributes(objects)
     lock = lease.holder(objects)[1]
     writer = lock and f"process {lock['pid']} on {lock['host']}"
     if "settings" not in attributes:
@@ -63,5 +59,5 @@ def status(store: str | PathLike) -> Status:
         done = tiles if about["complete"] else len(records) - failed
         parts[name] = {"done": done, "missing": max(tiles - done - failed, 0), "failed": failed}
         failures |= {scene: cause for record in records for scene, cause in record.get("failures", {}).items()}
-    grid = describe_grid(opened.grid) if opened.grid.crs else "Not georeferenced"
+    grid = grid_label(opened.grid) if opened.grid.crs else "Not georeferenced"
     return Status(str(store), attributes["fenmap_store"], grid, attributes["complete"], parts, failures, writer or None)

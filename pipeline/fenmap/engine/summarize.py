@@ -1,7 +1,7 @@
 """`fenmap summarize`: a period of water or land-cover maps as one store of summary layers."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from os import PathLike
@@ -11,9 +11,10 @@ import numpy as np
 import zarr
 
 from fenmap.cube.window import Window
+from fenmap.display import Shown, Table, count
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.summarize_cover import CoverSum, change_table
 from fenmap.engine.summarize_water import WaterSum
-from fenmap.engine.summary import count, progress_bar
 from fenmap.engine.workers import workers_on
 from fenmap.errors import InputError
 from fenmap.period import Period, read_period
@@ -25,8 +26,8 @@ from fenmap.store.objects import Objects
 from fenmap.store.summary import SummaryStore
 
 
-@dataclass(frozen=True)
-class Summarized:
+@dataclass(frozen=True, repr=False)
+class Summarized(Shown):
     """`totals` has the mosaic's `observed` share and its areas.
 
     For water those are `permanent_km2`, `seasonal_km2` and `sea_km2`. For land cover they are `class_km2` and
@@ -39,18 +40,18 @@ class Summarized:
     left_out: list[str]
     complete: bool
     seconds: float
-    findings: list[str]
+    findings: Sequence[str | Table]
 
     @property
     def change(self) -> Any:
         return change_table(self.totals)
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[str | Table]:
         period = f"{self.days[0]} to {self.days[-1]}, {count(len(self.days), 'date')}"
-        lines = [f"{period}, {self.totals['observed']:.1%} observed", *self.findings]
+        lines: list[str | Table] = [f"{period}, {self.totals['observed']:.1%} observed", *self.findings]
         if not self.complete:
             lines.append("The maps have gaps, which count as unobserved. The summary is marked incomplete.")
-        return "\n".join([*lines, f"Written in {self.seconds:.1f} s: {self.store}"])
+        return [*lines, f"Written in {self.seconds:.1f} s: {self.store}"]
 
 
 def summarize(

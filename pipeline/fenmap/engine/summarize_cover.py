@@ -1,6 +1,6 @@
 """The summary of land-cover maps: a majority mosaic, and a table of what turned into what."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from functools import partial
@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from fenmap.cube.window import Window
-from fenmap.dynamics.cover import Majority, km2_by_values
+from fenmap.display import Table
+from fenmap.dynamics.cover import Majority
+from fenmap.engine.tally import km2_by_pairs
 from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
 from fenmap.flags import UNOBSERVED
 from fenmap.period import Period
+from fenmap.spreadsheets import as_csv
 from fenmap.store.base import Record
 from fenmap.store.maps import Maps
 from fenmap.store.objects import Objects
@@ -56,31 +59,34 @@ class CoverSum:
         pairs = _added(row for record in records for row in record["change"])
         totals["change_km2"] = [[names[a], names[b], km2] for (a, b), km2 in pairs.items() if UNOBSERVED not in (a, b)]
         totals["seen_once_km2"] = round(sum(km2 for pair, km2 in pairs.items() if pair.count(UNOBSERVED) == 1), 6)
-        text = _as_csv(change_table(totals))
+        text = as_csv(change_table(totals), "%.6f")
         objects.write_many({CHANGE_KEY: text})
         if self._table:
             with drafts_in(self._table.parent) as drafts:
                 (drafts / self._table.name).write_bytes(text)
         return totals
 
-    def findings(self, totals: Record) -> list[str]:
+    def findings(self, totals: Record) -> list[str | Table]:
         if "class_km2" not in totals:
             return ["The maps have no CRS, so there are no areas."]
-        width = max(map(len, self._names))
         shown = {name: km2 for name, km2 in totals["class_km2"].items() if km2 or name != self._names[0]}
-        lines = ["", *(f"{name:<{width}}{km2:>14,.3f} km2" for name, km2 in shown.items()), ""]
-        return lines + (list(self._changes(totals)) if self.periods else ["One date shows no change."])
+        areas = Table(["class", "km2"], [[name, f"{km2:,.3f}"] for name, km2 in shown.items()])
+        return ["", areas, "", *(self._changes(totals) if self.periods else ["One date shows no change."])]
 
-    def _changes(self, totals: Record) -> Iterator[str]:
+    def _changes(self, totals: Record) -> Iterator[str | Table]:
         before, after = (
             " to ".join(map(str, sorted({days[0], days[-1]}))) for days in map(self.maps.within, self.periods)
         )
-        if (table := change_table(totals)).size:
+        km2 = {(was, now): area for was, now, area in totals["change_km2"]}
+        present = sorted({name for pair in km2 for name in pair}, key=self._names.index)
+        if 0 < len(present) <= _MOST_SHOWN:
             yield f"Change in km2, from {before} (rows) to {after} (columns):"
-            present = [name for name in self._names if name in {*table["from"], *table["to"]}]
-            matrix = table.pivot_table("km2", "from", "to", "sum").reindex(index=present, columns=present).fillna(0)
-            matrix = matrix.rename_axis(index=None, columns=None)
-            yield matrix.to_string(float_format="{:,.3f}".format, max_cols=_MOST_SHOWN, max_rows=3 * _MOST_SHOWN)
+            yield Table(
+                ["", *present], [[was, *(f"{km2.get((was, now), 0):,.3f}" for now in present)] for was in present]
+            )
+        elif moved := sorted((pair for pair in km2 if pair[0] != pair[1]), key=km2.__getitem__, reverse=True):
+            yield f"The largest changes from {before} to {after}:"
+            yield Table(["from", "to", "km2"], [[*pair, f"{km2[pair]:,.3f}"] for pair in moved[:_MOST_SHOWN]], 2)
         if totals["seen_once_km2"]:
             yield f"Not compared, as it was seen only before or only after: {totals['seen_once_km2']:,.3f} km2."
         yield f"The table is in {self._table or f'the store, as {CHANGE_KEY}'}."
@@ -93,17 +99,10 @@ def change_table(totals: Record) -> Any:
     return pd.DataFrame(totals["change_km2"], columns=["from", "to", "km2"]) if "change_km2" in totals else None
 
 
-def _as_csv(table: Any) -> bytes:
-    from fenmap.tables import inert
-
-    names = {side: inert(table[side].to_numpy(object)) for side in ("from", "to")}
-    return table.assign(**names).to_csv(index=False, float_format="%.6f").encode()
-
-
 def _table_path(table: str | PathLike, overwrite: bool, maps: Maps) -> Path:
     if len(maps.days) < 2 or maps.grid.crs is None:
         raise InputError("--table needs georeferenced maps of two or more dates.")
-    if (path := Path(table)).suffix.lower() != ".csv":
+    if (path := Path(table).expanduser()).suffix.lower() != ".csv":
         raise InputError(f"--table must end in .csv, unlike {table}.")
     check_outputs(table, [path], overwrite, maps.objects.path)
     return path
@@ -127,8 +126,10 @@ def _sum_tile(
         write(name, pixels)
     record: Record = {"observed": int(np.count_nonzero(layers["landcover"] != UNOBSERVED))}
     if maps.grid.crs:
-        record["mosaic"] = km2_by_values([layers["landcover"]], maps.grid, tile)
-        record["change"] = km2_by_values([layers[half] for half in _HALVES], maps.grid, tile) if periods else []
+        mosaic = km2_by_pairs(layers["landcover"], layers["landcover"], maps.grid, tile)
+        change = km2_by_pairs(layers["before"], layers["after"], maps.grid, tile) if periods else Counter()
+        record["mosaic"] = [[value, km2] for (value, _), km2 in mosaic.items()]
+        record["change"] = [[*pair, km2] for pair, km2 in change.items()]
     return record
 
 

@@ -15,7 +15,7 @@ from fenmap.cube.scene import digest
 from fenmap.cube.window import Window
 from fenmap.dynamics.coast import sea_in_pixels, sea_near
 from fenmap.dynamics.history import Calendar, History
-from fenmap.engine.tally import km2
+from fenmap.engine.tally import km2, strips
 from fenmap.errors import InputError
 from fenmap.flags import UNOBSERVED
 from fenmap.period import Period
@@ -54,7 +54,7 @@ class WaterSum:
     def finish(self, records: Sequence[Record], objects: Objects) -> Record:
         return {key: round(sum(record[key] for record in records), 6) for key in _AREAS}
 
-    def findings(self, totals: Record) -> list[str]:
+    def findings(self, totals: Record) -> Sequence[str]:
         permanent, seasonal, sea = (totals[key] for key in _AREAS)
         lines = [
             f"Inland water {permanent + seasonal:,.3f} km2 ({permanent:,.3f} permanent, {seasonal:,.3f} seasonal); "
@@ -91,5 +91,5 @@ def _sum_tile(
         write(name, pixels)
     kinds = {"permanent": (mosaic["permanence"] == 2) & ~is_sea, "seasonal": (mosaic["permanence"] == 1) & ~is_sea}
     kinds["sea"] = (mosaic["water"] == 1) & is_sea
-    record = {f"{kind}_km2": km2(pixels, maps.grid, tile) for kind, pixels in kinds.items()}
+    record = {f"{kind}_km2": km2(pixels, strips(maps.grid, tile)) for kind, pixels in kinds.items()}
     return record | {"observed": int(np.count_nonzero(mosaic["water"] != UNOBSERVED))}

@@ -1,23 +1,16 @@
-"""What a run reports: progress while it works, and a summary at the end."""
+"""What a run reports at its end."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from odc.geo.geobox import GeoBox
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TaskID
 
-from fenmap.display import Shown, Table
-from fenmap.sources.items import UNDATED
+from fenmap.display import Shown, Table, count, day_label, unreadable
 from fenmap.store.base import Record
 
 _MOST_COLUMNS = 5
-_REDRAW_SECONDS = 0.5  # in a notebook, where each redraw is a message to the browser
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +32,7 @@ class Summary(Shown):
 
     def _parts(self) -> Iterator[str | Table]:
         yield from (self._days(), *self._classes())
-        yield from (f"Unreadable scene {scene}. {cause}" for scene, cause in self.failures.items())
+        yield from unreadable(self.failures)
         found = [scene for day in self.dates.values() for scene in day["scenes"].values()]
         yield from (*self.notes, *cautions(found, about_glint=not self.classes))
         scenes = count(len(found), "scene")
@@ -88,20 +81,6 @@ def cautions(scenes: Sequence[Record], about_glint: bool = False) -> Iterator[st
         yield f"Sun glint in {count(glinting, 'scene')}: check the water there."
 
 
-def day_label(day: str) -> str:
-    return "undated" if day == UNDATED[:10] else day
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def describe_grid(grid: GeoBox) -> str:
-    assert grid.crs is not None
-    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.to_cf().get("grid_mapping_name")
-    return f"{grid.width:,} x {grid.height:,} pixels of {abs(grid.affine.a):.6g} {grid.crs.units[1]} in {name}"
-
-
 def day_totals(records: Iterable[Record], pixels: float) -> Record:
     """`pixels` is the size of the area asked for."""
     records = list(records)
@@ -118,34 +97,3 @@ def day_totals(records: Iterable[Record], pixels: float) -> Record:
         "observed": round(min(sum(record["observed"] for record in records) / pixels, 1), 6),
         "failures": dict(sorted(failures.items())),
     }
-
-
-@contextmanager
-def progress_bar(tiles: int, shown: bool, doing: str = "Mapping tiles") -> Iterator[Callable[[int], None]]:
-    columns, console = (*Progress.get_default_columns(), MofNCompleteColumn()), Console(stderr=True)
-    bar = Progress(*columns, console=console, disable=not (shown and tiles), redirect_stdout=False)
-    task = bar.add_task(doing, total=tiles)
-    if console.is_jupyter and not bar.disable:
-        yield from _in_notebook(bar, task)
-    else:
-        with bar:
-            yield lambda done: bar.advance(task, done)
-
-
-def _in_notebook(bar: Progress, task: TaskID) -> Iterator[Callable[[int], None]]:
-    """One output that is replaced in place. Rich's own way needs ipywidgets, and leaves nothing in a saved notebook."""
-    from IPython.display import display
-
-    output, drawn = display(bar.make_tasks_table(bar.tasks), display_id=True), time.monotonic()
-
-    def advance(done: int) -> None:
-        nonlocal drawn
-        bar.advance(task, done)
-        if time.monotonic() - drawn > _REDRAW_SECONDS:
-            output.update(bar.make_tasks_table(bar.tasks))
-            drawn = time.monotonic()
-
-    try:
-        yield advance
-    finally:
-        output.update(bar.make_tasks_table(bar.tasks))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fenmap.bands import find_band
+from fenmap.bands import LEVELS, find_band
 from fenmap.classifiers.fitting import Method, default_features
-from fenmap.classifiers.model import LEVELS, TrainedModel
+from fenmap.classifiers.model import TrainedModel
+from fenmap.display import count
 from fenmap.engine.imagery import Imagery
 from fenmap.engine.samples import Samples, Sampling, first_of_each, gather
-from fenmap.engine.summary import count
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError, unknown
 from fenmap.labels import Labels

@@ -12,7 +12,7 @@ from fenmap.dynamics.coast import sea_near
 from fenmap.dynamics.history import DRY, NO_LOOK, PERMANENT, SEASONAL, Calendar, History
 from fenmap.dynamics.outlines import Outlines
 from fenmap.dynamics.runs import Runs, add_areas
-from fenmap.engine.summary import progress_bar
+from fenmap.engine.progress import progress_bar
 from fenmap.engine.workers import Workers
 from fenmap.store.maps import Maps
 

@@ -21,7 +21,7 @@ _CREDIT = "Virginia coast, 12 January 2016. Contains Copernicus Sentinel data."
 
 def demo(folder: str | PathLike = "fenmap-demo", *, overwrite: bool = False) -> tuple[Summary, Path]:
     """Leave `water.zarr`, `water.png` and `report.html` in a folder."""
-    store, picture, page = (Path(folder, name) for name in ("water.zarr", "water.png", REPORT))
+    store, picture, page = (Path(folder, name).expanduser() for name in ("water.zarr", "water.png", REPORT))
     check_outputs(folder, [picture, page], overwrite or store.is_dir())  # beside the store they are an earlier demo's
     cube = load(SCENE)
     summary = write(detect_water(cube), store, overwrite=overwrite)

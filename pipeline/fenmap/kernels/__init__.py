@@ -1,1 +1,1 @@
-"""Prediction kernels, one for each family of models. Pixels are float32, with one feature a row."""
+"""Serial numba functions over plain arrays: prediction by family of model, filters and counts."""

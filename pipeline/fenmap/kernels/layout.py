@@ -37,10 +37,10 @@ def highest(scores: np.ndarray) -> np.ndarray:
     return labels
 
 
-@kernel("u1[::1](u1[::1], u1[::1])")
+@kernel("u1[::1](u1[::1], u1[::1])", "u1[::1](u2[::1], u1[::1])")
 def looked_up(labels: np.ndarray, table: np.ndarray) -> np.ndarray:
     """table[labels], without NumPy's detour through 64-bit indices."""
-    found = np.empty_like(labels)
+    found = np.empty(labels.size, np.uint8)
     for i in range(labels.size):
         found[i] = table[labels[i]]
     return found

@@ -45,16 +45,13 @@ def read_labels(source: Any, field: str | None = None, crs: Any = None, *, densi
     return (from_table if _is_table(source) else from_vectors)(source, field, crs)
 
 
-def read_samples(path: Any, field: str | None = None, *, ignore_positions: bool = False) -> "Samples | None":
-    """(features, names, classes) from a CSV table of pixel values. None for any other source.
-
-    A table that has positions as well counts only with `ignore_positions`.
-    """
+def read_samples(path: Any, field: str | None = None) -> "Samples | None":
+    """(features, names, classes) from a CSV table of pixel values. None for any other source."""
     if not _is_table(path):
         return None
     from fenmap.labels.vectors import samples_from_table
 
-    return samples_from_table(Path(path).expanduser(), field, ignore_positions)
+    return samples_from_table(Path(path).expanduser(), field)
 
 
 def _is_table(source: Any) -> bool:

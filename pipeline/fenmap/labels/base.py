@@ -45,6 +45,11 @@ class Labels(ABC):
         """What was left out or assumed, for the user."""
         return ()
 
+    @property
+    def fingerprint(self) -> str:
+        """Of what a source says, wherever it is kept."""
+        raise NotImplementedError
+
     @abstractmethod
     def tiles(self, grid: GeoBox, size: int) -> list[Window]:
         """The tiles that hold labels, in reading order. An InputError if there are none."""

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fenmap.errors import InputError, unknown
+from fenmap.flags import MOST_CLASSES
 
-MOST_CLASSES = 254
 UNCLASSIFIED = "unclassified"
 
 _CLASS = "(class(es|ification)?|label|landcover|landuse|lulc|lc|cover|category|(ground)?truth|ref(erence)?|actual)"

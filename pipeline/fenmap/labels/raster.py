@@ -1,5 +1,7 @@
 """Labels from a raster of classes."""
 
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from fenmap.cube.scene import digest
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
 from fenmap.labels.base import Labelled, Labels
@@ -52,15 +55,24 @@ class RasterLabels(Labels):
         return self.layer.origin
 
     @cached_property
-    def _classes(self) -> tuple[dict[int, str], tuple[str, ...]]:
-        """This reads the whole raster."""
-        grid, counts = self.layer.geobox, np.zeros(BLANK + 1, np.int64)
+    def _survey(self) -> tuple[dict[int, int], int]:
+        """The pixels of each code, and a checksum. This reads the whole raster."""
+        grid, counts, checksum = self.layer.geobox, Counter[int](), 0
         if (whole := Window.of(grid.shape.yx)).size > MOST_PIXELS:
             raise InputError(f"{self.origin} has over {MOST_PIXELS:,} pixels. Clip it to the area.")
         for tile in whole.tiles(*self.layer.tile_shape(_TILE)):
-            counts += np.bincount(self.layer.codes(grid, tile).ravel(), minlength=counts.size)
-        found = classes_of(self.layer, {int(code): int(counts[code]) for code in np.flatnonzero(counts)})
-        if not found[0]:
+            codes = self.layer.codes(grid, tile)
+            pixels, checksum = np.bincount(codes.ravel()), zlib.crc32(codes.data, checksum)
+            counts.update({int(code): int(pixels[code]) for code in np.flatnonzero(pixels)})
+        return counts, checksum
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.names, self._survey[1], self.layer.geobox.affine[:6]])
+
+    @cached_property
+    def _classes(self) -> tuple[dict[int, str], tuple[str, ...]]:
+        if not (found := classes_of(self.layer, self._survey[0]))[0]:
             raise InputError(f"{self.origin} has no labelled pixel.")
         return found
 

@@ -8,6 +8,7 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from fenmap.area import LONLAT, bounds, footprint
+from fenmap.cube.scene import digest
 from fenmap.cube.window import Window
 from fenmap.dynamics.outlines import placed_on, repaired
 from fenmap.dynamics.runs import Runs
@@ -76,6 +77,11 @@ class Shapes(Labels):
     @property
     def names(self) -> tuple[str, ...]:
         return self.column.names
+
+    @property
+    def fingerprint(self) -> str:
+        shapes = shapely.to_wkb(self.geometries, hex=True).tolist()
+        return digest([self.names, self.column.classes.tolist(), shapes, str(self.crs)])
 
     @property
     def notes(self) -> tuple[str, ...]:

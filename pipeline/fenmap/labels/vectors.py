@@ -54,11 +54,9 @@ def from_table(path: Path, field: str | None, crs: CRS | None) -> Shapes:
     return _from_columns(_texts(table), lambda place: table.numbers(place, blanks=True), field, crs, str(path))
 
 
-def samples_from_table(path: Path, field: str | None, ignore_positions: bool) -> Samples | None:
+def samples_from_table(path: Path, field: str | None) -> Samples:
     table = _read(path, field)
     positions = _positions(table.titles.values())
-    if positions and not ignore_positions:
-        return None
     column = read_classes(_without(_texts(table), positions), field, str(path))
     if (column.classes < 0).any():
         table = table.where(column.classes >= 0)

@@ -19,7 +19,8 @@ from fenmap.cube.scene import Band, Mask, Scene
 from fenmap.cube.window import Window
 from fenmap.errors import InputError, ReadError
 from fenmap.flags import Flag
-from fenmap.masks import DEFAULT_CLASSES, flag_table, look_up
+from fenmap.kernels.layout import looked_up
+from fenmap.masks import DEFAULT_CLASSES, flag_table
 from fenmap.preprocess import radiometry, rayleigh
 from fenmap.preprocess.counts import Coding, Observation
 from fenmap.sources.items import OFFSET_IN_DOUBT
@@ -71,7 +72,7 @@ class SceneReader:
             values = self._read(raster, (mask.layer,), part, overlapping)
             if values.dtype.kind == "f":
                 values = np.ceil(abs(np.nan_to_num(values))).clip(0, table.size - 1)  # what is not 0 stays so
-            return look_up(table, values.astype(np.uint16, copy=False).ravel()).reshape(values.shape)
+            return looked_up(values.astype(np.uint16, copy=False).ravel(), table).reshape(values.shape)
 
         return flags_of(nearest(read, raster.header.geobox, grid, window), 0 if "user" in mask.scheme else Flag.NO_DATA)
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
-from fenmap.engine.summary import count
+from fenmap.display import Shown, count
 from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
 from fenmap.kernel import IMPORT_LOCK
@@ -24,8 +24,8 @@ from fenmap.store.contents import open_contents
 _MOST_PICTURED, _READ_AT_ONCE = 500, 12
 
 
-@dataclass(frozen=True)
-class Reported:
+@dataclass(frozen=True, repr=False)
+class Reported(Shown):
     """`doubtful` maps the id of each doubtful scene to the reasons."""
 
     path: Path
@@ -34,11 +34,11 @@ class Reported:
     complete: bool
     seconds: float
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[str]:
         lines = [f"Doubtful, and shown first: {count(len(self.doubtful), 'scene')}."] * bool(self.doubtful) + self.notes
         if not self.complete:
             lines.append("The store has gaps. See `fenmap status`.")
-        return "\n".join([*lines, f"Report in {self.seconds:.1f} s: {self.path}"])
+        return [*lines, f"Report in {self.seconds:.1f} s: {self.path}"]
 
 
 def report(

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fenmap import legend
+from fenmap.bands import LEVELS
 from fenmap.cube.window import Window
 from fenmap.errors import FenmapError, InputError
 from fenmap.flags import Flag
@@ -24,10 +25,6 @@ _DOTS = 5000
 _SPECTRUM = ("green", "nir", "swir")
 _GLINT = {"glint": "likely", "possible": "possible", "none": "none"}
 _MASKS = {"product": "the product's", "screen": "fenmap's screen"}
-_LEVELS = {
-    "surface": "surface reflectance", "toa": "top-of-atmosphere reflectance", "counts": "raw counts",
-    "rayleigh": "top-of-atmosphere reflectance, less Rayleigh scattering",
-}  # fmt: skip
 Pair = Sequence[str]
 
 
@@ -135,7 +132,7 @@ class Card:
             yield "Sun glint", _GLINT.get(about.get("glint", ""), "unknown: no view angles") + angle
         if self.scene.id:
             yield "Sensor", about["sensor"].upper() if about["sensor"] else "unknown"
-            yield "Values", _LEVELS.get(about["level"]) or about["level"]
+            yield "Values", LEVELS.get(about["level"]) or about["level"]
         if coding := about.get("radiometry"):
             yield "Scale, offset", f"{coding['scale']:g}, {coding['offset']:g} ({coding['reason']})"
         if found := about.get("sharpening"):

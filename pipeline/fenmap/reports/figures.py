@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fenmap import legend
-from fenmap.engine.summary import day_label
+from fenmap.display import day_label
 from fenmap.legend import legend_of
 from fenmap.reports.document import Block, Figures, Picture, Section, Table, Text
 from fenmap.reports.scenes import Day
@@ -86,7 +86,9 @@ def _assessment(record: Record) -> Iterator[Block]:
 
     names, classes = record["classes"], record["per_class"]
     dates = " to ".join(dict.fromkeys(map(day_label, record["dates"][:1] + record["dates"][-1:])))
-    yield Text(f"Against {record['reference']} ({dates}). Rows are the reference, and columns the map.")
+    what = f"The layer {record['layer']}" if record.get("layer") else "The map"
+    when = f" ({dates})" * bool(dates)
+    yield Text(f"{what}{when} against {record['reference']}. Rows are the reference, and columns the map.")
     overall = {"Overall accuracy": figure(record, "overall_accuracy"), "Kappa": figure(record, "kappa", ".3f")}
     yield Figures(overall | {"Samples": f"{record['n']:,}"})
     columns = {"Producer's": ("producers_accuracy", ".1%"), "User's": ("users_accuracy", ".1%")}

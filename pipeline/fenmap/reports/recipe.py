@@ -11,8 +11,8 @@ import shapely
 from fenmap.classifiers.applying import MODEL_KEY
 from fenmap.cube.scene import digest
 from fenmap.masks import DEFAULT_CLASSES
+from fenmap.period import UNDATED
 from fenmap.reports.document import Block, Code, Section, Table, Text
-from fenmap.sources.items import UNDATED
 from fenmap.store.base import Record
 from fenmap.store.contents import Contents
 

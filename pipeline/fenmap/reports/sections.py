@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fenmap.engine.summary import count, describe_grid
+from fenmap.display import count, grid_label
 from fenmap.flags import UNOBSERVED, WATER
 from fenmap.reports.document import SIZE, Block, Figures, Picture, Row, Section, Table, Text
 from fenmap.reports.figures import area_text
@@ -25,7 +25,7 @@ def subtitle(contents: Contents, days: list[Day]) -> str:
     parts = [
         _KINDS.get(attributes["fenmap_store"], "Summary"),
         " to ".join(dict.fromkeys(period)),
-        describe_grid(contents.grid) if contents.grid.crs else "not georeferenced",
+        grid_label(contents.grid) if contents.grid.crs else "not georeferenced",
     ]
     return " · ".join(filter(None, parts))
 

@@ -14,11 +14,11 @@ from shapely.geometry import mapping, shape
 from fenmap.area import ORDER_HINT, bounds, read_area
 from fenmap.bands import sensor_name
 from fenmap.errors import InputError, unknown
-from fenmap.period import Period, read_period, solar_day
+from fenmap.period import UNDATED, Period, read_period, solar_day
 from fenmap.sources import geotiff, products, stac, web
 from fenmap.sources.catalog import Catalog, built_in, read_catalog
 from fenmap.sources.harmonise import harmonise
-from fenmap.sources.items import UNDATED, Hints, Item, with_hints
+from fenmap.sources.items import Hints, Item, with_hints
 from fenmap.sources.versions import best_versions
 
 _STAC_FILES = ("catalog.json", "collection.json", "items.json")

@@ -16,10 +16,11 @@ from shapely.geometry import shape
 
 from fenmap.bands import BANDS, NUMBERS, band_number, find_band
 from fenmap.errors import InputError, unknown
+from fenmap.period import UNDATED
 from fenmap.sources import names
 from fenmap.sources.catalog import Catalog, Collection
 from fenmap.sources.harmonise import harmonise
-from fenmap.sources.items import UNDATED, Hints, Item, local_item, mask_asset
+from fenmap.sources.items import Hints, Item, local_item, mask_asset
 from fenmap.sources.names import MASK_NAMES
 
 SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt")

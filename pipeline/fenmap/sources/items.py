@@ -19,7 +19,6 @@ EXTENSIONS = [
     f"https://stac-extensions.github.io/{name}/schema.json"
     for name in ("projection/v2.0.0", "raster/v1.1.0", "eo/v1.1.0", "view/v1.0.0")
 ]
-UNDATED = "1970-01-01T00:00:00Z"
 METADATA = "product metadata"
 # Values of `fenmap:radiometry` that leave the decision to the pixels.
 UNSTATED, OFFSET_IN_DOUBT = "unstated", "offset in doubt"

@@ -36,8 +36,7 @@ class Store:
     @classmethod
     def find(cls, objects: Objects, overwrite: bool) -> Self | None:
         """The store to resume, or None if the place may be taken. Changes nothing."""
-        where = objects.location
-        is_file = objects.path is not None and objects.path.is_file()
+        where, is_file = objects.location, objects.is_file
         names = set() if is_file else set(objects.names())
         if not is_file and (not names or (names == {"records"} and set(objects.names("records")) <= {"locks"})):
             return None
@@ -56,7 +55,7 @@ class Store:
     def taken(cls, objects: Objects, overwrite: bool) -> Iterator[tuple[Self | None, Lease]]:
         """As `find`, with the sole right to write there. A run refused before its first tile leaves nothing."""
         cls.find(objects, overwrite)  # so that no lock is put in a place that is not ours
-        if objects.path and objects.path.is_file():
+        if objects.path and objects.is_file:
             objects.path.unlink()
         was_empty = not objects.names()
         with leased(objects) as lease:
@@ -153,6 +152,12 @@ def root_attributes(objects: Objects) -> Record:
     # xarray copies the attributes along with an edited or cropped store, but not the records.
     if "settings" in attributes and not {"zarr.json", ".zgroup"} & set(objects.names("records")):
         attributes.pop("fenmap_store", None)
+    return attributes
+
+
+def own_attributes(objects: Objects) -> Record:
+    if "fenmap_store" not in (attributes := root_attributes(objects)):
+        raise InputError(f"{objects.location} is not a fenmap store. Check the path.")
     return attributes
 
 

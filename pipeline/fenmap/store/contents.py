@@ -17,11 +17,11 @@ from dask.system import CPU_COUNT
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.window import Window
+from fenmap.display import day_label
 from fenmap.errors import InputError, unknown
 from fenmap.period import Period
-from fenmap.sources.items import UNDATED
 from fenmap.store import overviews, schema, timeline
-from fenmap.store.base import Record, root_attributes
+from fenmap.store.base import Record, own_attributes
 from fenmap.store.objects import Objects
 from fenmap.style import Style, nodata_of, style_of
 
@@ -51,7 +51,7 @@ class StoredLayer:
     @cached_property
     def labels(self) -> list[str]:
         texts = (str(day)[: _LABEL_LENGTHS.get(self.axis or "")] for day in self.days)
-        return [text.replace(UNDATED[:10], "undated") for text in texts] or [""]
+        return list(map(day_label, texts)) or [""]
 
     def steps(self, period: Period) -> list[int]:
         """A month or a year counts if the period reaches into it."""
@@ -172,9 +172,7 @@ class Contents:
 
 def open_contents(location: str | PathLike) -> Contents:
     objects = Objects.at(location)
-    attributes = root_attributes(objects)
-    if "fenmap_store" not in attributes:
-        raise InputError(f"{location} is not a fenmap store. Check the path.")
+    attributes = own_attributes(objects)
     if "settings" not in attributes or attributes.get("dates") == {} or timeline.is_moving(objects):
         raise InputError(f"{location} is unfinished. Run the command that made it again first.")
     axes: dict[str, list[date]] = {}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import zarr
@@ -126,9 +125,6 @@ def _sensor(day: Record) -> str:
 
 def _foreign(objects: Objects, kinds: Sequence[str]) -> tuple[str, GeoBox, list[str]]:
     """A Zarr store from elsewhere will do if its map is like ours."""
-    import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
-    import xarray as xr
-
     problem = InputError(
         f"{objects.location} is not a water store. Give the output of `fenmap water`, or a Zarr store with a "
         "georeferenced uint8 `water` on (time, y, x) and one date a step, in order."
@@ -138,7 +134,7 @@ def _foreign(objects: Objects, kinds: Sequence[str]) -> tuple[str, GeoBox, list[
     names = () if objects.path and not objects.path.is_dir() else objects.names()
     if not (kind := next((kind for kind in kinds if kind in names), None)):
         raise problem
-    maps: Any = xr.open_zarr(objects.store, consolidated=False, mask_and_scale=False, decode_coords="all")[kind]
+    maps = objects.dataset()[kind]
     if maps.dtype != np.uint8 or maps.ndim != 3 or maps.dims[0] != "time" or maps.odc.geobox is None:
         raise problem
     if kind == "landcover" and not set(CLASS_KEYS) <= maps.attrs.keys():

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -57,6 +58,17 @@ class Objects:
     def path(self) -> Path | None:
         return self.store.root if isinstance(self.store, LocalStore) else None
 
+    @property
+    def is_file(self) -> bool:
+        return self.path is not None and self.path.is_file()
+
+    def dataset(self) -> Any:
+        """Any Zarr store in xarray, with its values as they are stored."""
+        import odc.geo.xr  # noqa: F401  (adds the .odc accessor)
+        import xarray as xr
+
+        return xr.open_zarr(self.store, consolidated=False, mask_and_scale=False, decode_coords="all")
+
     def names(self, folder: str = "") -> list[str]:
         """Leaves out what a killed process had half written."""
         return [name for name in _listed(self.store.list_dir, folder) if not name.endswith(".partial")]
@@ -109,6 +121,24 @@ class Objects:
 
         self.delete(self.keys(target))
         _together(map(copy, self.keys(source)))
+
+    def move_to(self, target: "Objects") -> None:
+        """In place of whatever is there. The root goes first and comes last, so half a store never opens."""
+        if self.path:
+            shutil.rmtree(target.location)
+            shutil.move(self.location, target.location)
+            return
+
+        async def copy(key: str) -> None:
+            content: Any = await self.store.get(key, default_buffer_prototype())
+            await target.store.set(key, content)
+
+        target.delete(key for key in target.keys("") if "/" not in key)
+        target.delete(target.keys(""))
+        keys = self.keys("")
+        _together(copy(key) for key in keys if "/" in key)
+        _together(copy(key) for key in keys if "/" not in key)
+        self.delete(keys)
 
 
 def _buffer(value: Any) -> Any:

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 from fenmap.bands import NUMBERS, band_number
-from fenmap.sources.items import METADATA, UNDATED, UNSTATED, Item, band_asset, local_item, mask_asset
+from fenmap.period import UNDATED
+from fenmap.sources.items import METADATA, UNSTATED, Item, band_asset, local_item, mask_asset
 from fenmap.sources.products.bundle import Bundle, first_grid, leading_first
 
 _IMAGE = re.compile(r"((?:.*/)?GRANULE/[^/]+)/IMG_DATA/.*_(B\d[\dA]|SCL)(?:_(\d\d)m)?\.(?:jp2|tif)", re.IGNORECASE)

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 from fenmap.bands import find_band
-from fenmap.sources.items import METADATA, UNDATED, Item, band_asset, local_item, mask_asset
+from fenmap.period import UNDATED
+from fenmap.sources.items import METADATA, Item, band_asset, local_item, mask_asset
 from fenmap.sources.products.bundle import Bundle, first_grid, leading_first
 
 _IMAGE = re.compile(r"(.+)_([SF]RE)_(B\d[\dA]?)\.tif")

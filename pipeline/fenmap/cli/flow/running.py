@@ -10,10 +10,10 @@ from typing import Any
 
 import typer
 
+from fenmap.cli.flow.file import read_flow
+from fenmap.cli.flow.steps import Step
 from fenmap.cli.options import GAPS
 from fenmap.errors import InputError
-from fenmap.flow.file import read_flow
-from fenmap.flow.steps import Step
 
 
 @dataclass(frozen=True)

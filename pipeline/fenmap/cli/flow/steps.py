@@ -18,8 +18,9 @@ from fenmap.period import read_period
 
 Value = str | list[str]
 
-_READ = ("labels", "reference", "model", "bodies", "zones", "like", "mask_file", "show")  # besides a command's argument
-_WRITTEN = ("output", "out", "plots", "difference")
+# Besides a command's argument.
+_READ = ("labels", "reference", "model", "bodies", "zones", "volumes", "coastline", "like", "mask_file", "dem", "show")
+_WRITTEN = ("output", "out", "plots", "difference", "table")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Key:
 
     def convert(self, value: Value) -> Any:
         """As if it had been typed after the command."""
+        if self.parameter == "features" and isinstance(value, list) and not re.search("[,=]", "".join(value)):
+            value = ",".join(value)  # one set, as in Python
         if any(get_origin(kind) is list for kind in (self.kind, *get_args(self.kind))):
             value = [value] if isinstance(value, str) else value
         elif isinstance(value, list):

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from fenmap.cli.flow.steps import Step, Value, commands, key_name, keys_of
 from fenmap.errors import InputError, unknown, yaml_problem
-from fenmap.flow.steps import Step, Value, commands, key_name, keys_of
 
 FORMAT_VERSION = "1"
 _MOST_BYTES, _MOST_STEPS, _MOST_LETTERS = 1 << 20, 1000, 100_000

@@ -27,7 +27,7 @@ def run(
 
     Example: fenmap run lake.yaml --set scenes=downloads --set labels=survey.gpkg
     """
-    from fenmap.flow import run
+    from fenmap.cli.flow.running import run
 
     inputs: dict[str, list[str]] = {}
     for setting in settings or ():

@@ -1,0 +1,45 @@
+"""The size of each class of any map, for drawing and weighting a sample."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from fenmap.cube.ground import pixel_areas, pixel_metres
+from fenmap.cube.window import Window
+from fenmap.engine.tally import km2_by_pairs
+from fenmap.engine.workers import Workers
+from fenmap.errors import InputError
+from fenmap.kernels.counting import count_pairs
+from fenmap.labels.layers import Layer
+
+TILE = 2048
+
+
+def pixel_km2(grid: GeoBox, tile: Window) -> float:
+    """In the middle of a tile. UTM's own measure is kept, as published estimates use it."""
+    if grid.crs is None:
+        raise InputError("The map has no CRS, so its pixels have no area. Give it its CRS.")
+    if grid.crs.proj.utm_zone:
+        return pixel_metres(grid) ** 2 / 1e6
+    return float(pixel_areas(grid, np.array(tile.left + tile.right) / 2, np.array(tile.top + tile.bottom) / 2)) / 1e6
+
+
+def census(layer: Layer, workers: Workers) -> tuple[dict[Window, Counter[int]], Counter[int]]:
+    """The pixels of each code in each tile, and each code's km2. The tiles do not depend on how the map is stored."""
+    tiles = list(Window.of(layer.geobox.shape.yx).tiles(TILE, TILE))
+    pixels, km2 = {}, Counter[int]()
+    for tile, (counts, areas) in zip(tiles, workers.map(partial(_census, layer, tile) for tile in tiles), strict=True):
+        pixels[tile] = counts
+        km2.update(areas)
+    return pixels, km2
+
+
+def _census(layer: Layer, tile: Window) -> tuple[Counter[int], dict[int, float]]:
+    grid = layer.geobox
+    area, codes = pixel_km2(grid, tile), layer.codes(grid, tile)
+    pixels = Counter({code: number for (code, _), number in count_pairs(codes, codes).items()})
+    if grid.crs and grid.crs.proj.utm_zone:
+        return pixels, {code: number * area for code, number in pixels.items()}
+    return pixels, {code: km2 for (code, _), km2 in km2_by_pairs(codes, codes, grid, tile).items()}
