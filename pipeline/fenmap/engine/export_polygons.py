@@ -19,7 +19,7 @@ from fenmap import legend
 from fenmap.cube.ground import pixel_areas
 from fenmap.cube.window import Window
 from fenmap.errors import InputError
-from fenmap.store.contents import StoredLayer
+from fenmap.store.contents import READERS, StoredLayer
 
 MOST_CORNERS = 500_000  # a patch with more, such as a whole sea, is cut between two rows of blocks
 _LONGEST_EDGE = 32  # pixels, in GeoJSON: a straight edge bends in longitude and latitude
@@ -82,6 +82,7 @@ def write_polygons(layer: StoredLayer, steps: Sequence[int], grid: GeoBox, min_a
 
 def _patches(layer: StoredLayer, step: int, values: list[int]) -> Iterator[_Patches]:
     is_wanted, waiting = np.isin(np.arange(256), values), _Patches.of([])
+    joining: Iterable[_Patches] = ()  # in other threads, while the next row is traced
     for _, blocks in groupby(layer.blocks(step), lambda block: block.top):
         cut = [waiting]
         for block in blocks:
@@ -91,9 +92,9 @@ def _patches(layer: StoredLayer, step: int, values: list[int]) -> Iterator[_Patc
                 at_edge = (shapely.bounds(found.polygons) == [tile.left, tile.top, tile.right, tile.bottom]).any(axis=1)
                 cut.append(found[at_edge])
                 yield found[~at_edge]
-        whole, waiting = _joined(_Patches.of(cut), block.bottom)
-        yield whole
-    yield _joined(waiting, np.inf)[0]
+        yield _Patches.of(list(joining))
+        joining, waiting = _joined(_Patches.of(cut), block.bottom)
+    yield _Patches.of([*joining, *_joined(waiting, np.inf)[0]])
 
 
 def _traced(pixels: np.ndarray, is_wanted: np.ndarray, tile: Window) -> _Patches:
@@ -111,7 +112,7 @@ def _offsets(lists: Iterable[Sequence[object]]) -> np.ndarray:
     return np.cumsum([0, *map(len, lists)])
 
 
-def _joined(pieces: _Patches, bottom: float) -> tuple[_Patches, _Patches]:
+def _joined(pieces: _Patches, bottom: float) -> tuple[Iterator[_Patches], _Patches]:
     """The patches that are whole, and the pieces of those that may go on below `bottom`."""
     shells = shapely.polygons(shapely.get_exterior_ring(pieces.polygons))  # holes never reach a seam
     a, b = shapely.STRtree(shells).query(shells)
@@ -122,11 +123,13 @@ def _joined(pieces: _Patches, bottom: float) -> tuple[_Patches, _Patches]:
     goes_on = np.isin(groups, groups[shapely.bounds(shells)[:, 3] >= bottom])
     goes_on &= np.bincount(groups, shapely.get_num_coordinates(pieces.polygons))[groups] <= MOST_CORNERS
     order = np.flatnonzero(~goes_on)[np.argsort(groups[~goes_on], kind="stable")]
-    whole = []
-    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if order.size else []:
+
+    def whole(members: np.ndarray) -> _Patches:
         parts = _union(pieces.polygons[members], shells[members])
-        whole.append(_Patches(parts, np.full(len(parts), pieces.values[members[0]])))
-    return _Patches.of(whole), pieces[goes_on]
+        return _Patches(parts, np.full(len(parts), pieces.values[members[0]]))
+
+    ended = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if order.size else []
+    return READERS.map(whole, ended), pieces[goes_on]
 
 
 def _union(pieces: np.ndarray, shells: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fenmap.kernel import kernel
-from fenmap.kernels.lanes import LANES, any_width, full, load, scratch, store
+from fenmap.kernels.lanes import LANES, any_width, full, fused, load, scratch, store
 
 
 @any_width
@@ -22,7 +22,7 @@ def log_densities(pixels: np.ndarray, means: np.ndarray, whiteners: np.ndarray, 
                 if not is_diagonal:
                     store(centred, row, 0, offset)
                     for column in range(row):
-                        whitened = whitened + load(centred, column, 0) * whiteners[label, row, column]
-                squares = squares + whitened * whitened
+                        whitened = fused(load(centred, column, 0), whiteners[label, row, column], whitened)
+                squares = fused(whitened, whitened, squares)
             store(scores, label, at, constants[label] - squares * 0.5)
     return scores

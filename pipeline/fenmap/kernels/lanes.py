@@ -1,7 +1,7 @@
 """A numba type for 64 floats that stay in registers, whatever vectors the CPU has.
 
 Loops over arrays keep their running sums in memory, which measured two to three times slower. Each lane gets
-plain IEEE arithmetic, so no result depends on the CPU or on a pixel's neighbours.
+the same IEEE arithmetic, so no result depends on a pixel's neighbours, nor on the CPU if that has FMA.
 """
 
 import operator
@@ -67,6 +67,11 @@ def _lowest(builder: Any, values: Any) -> Any:
     return builder.bitcast(builder.call(reduce, [bits]), ir.FloatType())
 
 
+def _fused(builder: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), operands)
+
+
 _define(operator.add, floats, ir.IRBuilder.fadd)
 _define(operator.sub, floats, ir.IRBuilder.fsub)
 _define(operator.mul, floats, ir.IRBuilder.fmul)
@@ -74,6 +79,7 @@ _define(operator.truediv, floats, ir.IRBuilder.fdiv)
 _define(operator.gt, truths, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _define(operator.eq, truths, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 full = _lanewise(floats, lambda builder, value: value)
+fused = _lanewise(floats, _fused)  # a x b + c
 where = _lanewise(floats, ir.IRBuilder.select)
 larger = register_jitable(lambda a, b: where(a > b, a, b))
 smaller = register_jitable(lambda a, b: where(b > a, a, b))

@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from fenmap.kernel import kernel
-from fenmap.kernels.lanes import LANES, any_width, full, larger, load, scratch, smaller, store
+from fenmap.kernels.lanes import LANES, any_width, full, fused, larger, load, scratch, smaller, store
 
 
 class Packed(NamedTuple):
@@ -51,7 +51,7 @@ def forward(
             for column in range(widths[layer]):
                 total = full(biases[unit])
                 for row in range(widths[layer - 1]):
-                    total = total + load(values, inputs + row, 0) * weights[unit, row]
+                    total = fused(load(values, inputs + row, 0), weights[unit, row], total)
                 if layer == widths.size - 1:
                     store(scores, column, at, total)
                 else:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fenmap.kernel import kernel
-from fenmap.kernels.lanes import LANES, any_width, full, larger, load, scratch, store, where
+from fenmap.kernels.lanes import LANES, any_width, full, fused, larger, load, scratch, smaller, store, where
 from fenmap.kernels.layout import highest
 
 
@@ -22,16 +22,16 @@ def nearness(pixels: np.ndarray, gains: np.ndarray, centres: np.ndarray, owners:
         at = min(start, pixels.shape[1] - LANES)
         for feature in range(len(pixels)):
             store(scaled, feature, 0, load(pixels, feature, at) * gains[feature])
-        best = full(-np.inf)
+        least = full(np.inf)
         for centre in range(len(centres)):
-            score = full(0)
+            squares = full(0)
             for feature in range(len(pixels)):
                 offset = load(scaled, feature, 0) - centres[centre, feature]
-                score = score - offset * offset
-            best = larger(best, score)
+                squares = fused(offset, offset, squares)
+            least = smaller(least, squares)
             if centre == len(centres) - 1 or owners[centre + 1] != owners[centre]:
-                store(scores, owners[centre], at, best)
-                best = full(-np.inf)
+                store(scores, owners[centre], at, 0 - least)
+                least = full(np.inf)
     return scores
 
 
