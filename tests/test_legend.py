@@ -52,7 +52,7 @@ def test_so_can_they_our_own_layers(layer):
 
 def test_flags_and_ramps_need_no_sense_of_hue():
     assert closest([legend.LAND, *legend.FLAGS.values()]) > PLAIN_TO_SEE
-    for ramp in (legend.WETNESS, legend.HEAT[::-1], legend.AMOUNT, legend.CHANGE[2:], legend.CHANGE[2::-1]):
+    for ramp in (legend.WETNESS, legend.HEAT[::-1], legend.AMOUNT[::-1], legend.CHANGE[2:], legend.CHANGE[2::-1]):
         assert all((np.diff(seen[:, 0]) < 0).all() for seen in as_seen(ramp))
     assert closest(legend.CHANGE) > PLAIN_TO_SEE
 

@@ -47,8 +47,8 @@ _NOT_WET = r"\b(non?|not|never|without|dry|dried|former) ?(up )?(" + _WET + r")|
 # For the rest. None of them suggests water.
 _SPARE = ("#eedd88", "#228833", "#661133", "#ee9922", "#aa3399", "#88ddcc", "#332288", "#884400", "#ee99cc", "#223322")
 
-# For lines and markers in charts, by Okabe and Ito.
-LINES = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"
+# For lines and markers in charts, by Okabe and Ito, with grey for their yellow.
+LINES = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999"
 
 # Linear RGB as seen with all three kinds of cone, and without each (Machado, Oliveira and Fernandes, 2009).
 _SIGHTS = np.array([
@@ -65,7 +65,7 @@ _APART = 0.08  # in Oklab: plain to see on small patches
 # Each runs one way in lightness, or both ways from a pale middle, so that it needs no sense of hue.
 WETNESS = (LAND, "#a9d8e6", "#4ba3d3", WATER, "#082a5e")
 HEAT = ("#14093a", "#65156e", "#bc3754", "#f57d15", "#f9f18b")
-AMOUNT = ("#fde725", "#5ec962", "#21918c", "#3b528b", "#440154")
+AMOUNT = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 CHANGE = ("#8c2d04", "#f0a04b", "#ffffff", "#6aaed6", "#082a5e")
 
 

@@ -37,6 +37,7 @@ class _Maps(NamedTuple):
     name: str
     attributes: Mapping[str, Any]
     panels: dict[str, np.ndarray]  # by date
+    dates: int  # of which those were chosen
 
 
 def plot(data: Any, layer: str | None = None, *, dates: Any = None, ax: Axes | None = None) -> Any:
@@ -45,13 +46,15 @@ def plot(data: Any, layer: str | None = None, *, dates: Any = None, ax: Axes | N
     Up to six of the `dates` get a panel each, from first to last. `ax` takes one map into a figure of your own.
     """
     read = _from_store if isinstance(data, str | PathLike) else _from_array
-    name, attributes, panels = read(data, layer, read_period(dates))
+    name, attributes, panels, total = read(data, layer, read_period(dates))
     style = style_of(name, attributes, lambda: np.array(list(panels.values())))
     if ax is not None and len(panels) > 1:
         raise InputError("One ax takes one map. Choose a day with dates=.")
     every = [ax] if ax else _panels(len(panels), next(iter(panels.values())).shape)
     for axes, (label, pixels) in zip(every, panels.items(), strict=True):
         _show(axes, style.palette[style.indices(pixels)], name if label in ("", "undated") else label)
+    if len(panels) > 1:
+        every[0].figure.suptitle(f"{name}: {len(panels)} of {total:,} dates".removeprefix(": "), parse_math=False)
     _add_key(every, style, np.array(list(panels.values())))
     return every[0].figure
 
@@ -100,9 +103,10 @@ def _from_store(store: str | PathLike, name: str | None, period: Period) -> _Map
     contents = open_contents(store)
     contents.check_period(period, [layer := contents.layer(name)])
     steps = layer.steps(period)
-    steps = spread([step for step in steps if contents.observed(layer, step)] or steps, _MOST_PANELS)
+    least = max(contents.observed(layer, step) for step in steps) / 2 if len(steps) > _MOST_PANELS else 0
+    steps = spread([step for step in steps if contents.observed(layer, step) > least] or steps, _MOST_PANELS)
     panels = {layer.labels[step]: north_up(layer.overview(step, layer.whole, _SIZE), contents.grid) for step in steps}
-    return _Maps(layer.name, layer.attributes, panels)
+    return _Maps(layer.name, layer.attributes, panels, len(layer.steps(period)))
 
 
 def _from_array(data: Any, name: str | None, period: Period) -> _Maps:
@@ -119,7 +123,7 @@ def _from_array(data: Any, name: str | None, period: Period) -> _Maps:
         labels = [day_label(str(day)) for day in days]
         if not (chosen := [step for step, day in enumerate(days) if day in period]):
             raise InputError(f"There is no map on those dates. The array has {min(days)} to {max(days)}.")
-    chosen, name = spread(chosen, _MOST_PANELS), str(array.name or "")
+    chosen, total, name = spread(chosen, _MOST_PANELS), len(chosen), str(array.name or "")
     values, attributes = _as_stored(da.asarray(array.data if array.ndim == 3 else array.data[None])[chosen], array)
     level = overviews.level_for(values.shape, _SIZE)
     values = values.rechunk((1, *[max(_BLOCK, 1 << level)] * 2))
@@ -130,7 +134,7 @@ def _from_array(data: Any, name: str | None, period: Period) -> _Maps:
     rows = array.coords.get(array.dims[-2])
     small = small[:, ::-1] if "spatial_ref" in array.coords and rows is not None and rows[-1] > rows[0] else small
     titles = [labels[step] if len({*labels}) == len(labels) else f"{step}" for step in chosen]
-    return _Maps(name, attributes, dict(zip(titles, small, strict=True)))
+    return _Maps(name, attributes, dict(zip(titles, small, strict=True)), total)
 
 
 def _as_stored(values: Any, array: Any) -> tuple[Any, dict[str, Any]]:

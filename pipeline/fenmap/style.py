@@ -131,7 +131,7 @@ def colour_image(bands: Mapping[str, np.ndarray], is_clear: np.ndarray) -> np.nd
     ground = image[is_seen & is_clear if (is_seen & is_clear).any() else is_seen][::7]
     low, high = np.percentile(ground, (0.2, 99.7), axis=0) if ground.size else np.zeros((2, 3))
     low = np.minimum(low, _DARKEST_BLACK)
-    shades = ((image - low) / max((high - low).max(), _LEAST_CONTRAST)).clip(0, 1) ** 0.7 * 255
+    shades = ((image - low) / np.maximum(high - low, _LEAST_CONTRAST)).clip(0, 1) ** 0.7 * 255
     shades += (shades.mean(axis=2, keepdims=True) - shades) * 0.2  # less garish
     return np.where(is_seen[..., None], shades, rgb([legend.UNOBSERVED])).astype(np.uint8)
 

@@ -253,14 +253,20 @@ def test_a_store_and_its_summary_score_alike_where_looks_are_unclassified(farm, 
     fenmap.assess(summary, farm.labels, layer="before", progress=False)
     page = fenmap.report(summary, tmp_path / "report.html").path.read_text()
     assert "The map against labels.gpkg" in page and "The layer before against labels.gpkg" in page
+    assert "trained on these labels" in str(fenmap.assess(fenmap.classify(farm.source, model=farm.model), farm.labels))
+    assert "trained on" not in str(fenmap.assess(maps, farm.frame[1:], progress=False))
     assert "Drop --dates" in refused("assess", summary, "--reference", farm.labels, "--dates=2024")
 
 
-def test_outputs_may_start_at_home(farm, tmp_path, monkeypatch):
+def test_outputs_start_at_home_and_slips_are_named(farm, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     fenmap.classify(farm.source, "~/map.zarr", model=farm.model, progress=False)
     fenmap.sample("~/map.zarr", "~/points.csv")
     fenmap.summarize("~/map.zarr", "~/summary.zarr", table="~/change.csv", progress=False)
     fenmap.assess("~/map.zarr", "~/summary.zarr", difference="~/difference.tif", progress=False)
     assert {"points.csv", "change.csv", "difference.tif"} < {path.name for path in tmp_path.iterdir()}
+    assert "trained on these labels" in run("assess", "~/map.zarr", "--reference", farm.labels).out
+    assert "what the map says" in refused("assess", "~/map.zarr", "--reference", "~/points.csv", "--field=stratum")
+    assert "fenmap export" in refused("classify", farm.source, "--model", farm.model, "-o", "~/map.tif")
+    assert "Leave .tif off" in refused("export", "~/map.zarr", "-o", "~/map.tif")
     assert "inside the store" in refused("sample", "~/map.zarr", "-o", "~/map.zarr/points.csv")

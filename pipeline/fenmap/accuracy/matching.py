@@ -134,6 +134,7 @@ def _by_name(
     notes = []
     if not links and not is_begun and _is_numeric(reference):
         links = {code: int(name) for code, name in reference.items() if name.isdecimal() and int(name) in mapped}
+        links = links if 2 * len(links) >= len(reference) else {}  # a few that match do so by chance
         _check_numbering(links, reference, mapped, pairs)
         notes.append(f"Matched by number: {', '.join(f'{code}={mapped[code]}' for code in links.values())}.")
     if not links and not is_begun:

@@ -54,7 +54,8 @@ class ModelMapper(Mapper):
 
     @property
     def attributes(self) -> dict[str, Any]:
-        return {} if self.water else _class_attributes(self.model.classes, self.model.colours)
+        origin = {"trained_on": signature} if (signature := self.model.training.get("signature")) else {}
+        return origin if self.water else _class_attributes(self.model.classes, self.model.colours) | origin
 
     @property
     def halo(self) -> int:

@@ -31,7 +31,7 @@ class TrainedModel(Shown):
     sensors: list[str]
     rule: Rule
     # How it came to be: the `seed`, the `pixels` used and `labelled` in each class, `notes`, `cautions`,
-    # `failures` by scene, and in a store a fingerprint of the `labels` and their sampling.
+    # `failures` by scene, the labels' `signature`, and in a store a fingerprint of the `labels` and their sampling.
     training: dict[str, Any] = field(default_factory=dict)
 
     @classmethod

@@ -26,7 +26,7 @@ _FIGURES = {
 }
 _SAMPLE = {
     "size": option(int, "How many points. Default: 500, or more for many classes.", "N"),
-    "min_per_class": option(int, "The points that a rare class gets. Default: 50.", "N"),
+    "min_per_class": option(int, "The points that a rare class gets, as far as --size allows. Default: 50.", "N"),
 }
 _WORK = {"seed": option(int, "The same seed gives the same sample. Default: 0.", "N"), "cluster": WORK["cluster"]}
 

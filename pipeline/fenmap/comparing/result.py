@@ -34,7 +34,7 @@ class Relation(NamedTuple):
     n: int
 
     def __str__(self) -> str:
-        return f"r = {self.r:.2f}, p = {self.p_value:.2g}, over {self.n} different candidates"
+        return f"r = {self.r:.2f}, p = {self.p_value:.2g}, over {self.n} different results at all sizes"
 
 
 def check_folder(folder: str | PathLike, dates: Sequence[str], overwrite: bool) -> list[Path]:
@@ -148,7 +148,7 @@ class Comparison(Shown):
             yield f"Ranked at the sample size {self.sizes[-1]}{' a class' if exam.largest.samples else ''}."
         if len(self.ranked) > 1:
             level = self.results.p_vs_best[1 : len(self.ranked)] >= 0.05
-            yield f"Not told from the best by McNemar's test (p of 0.05 or more): {level.sum()} of {level.size}."
+            yield f"Not significantly behind the best (McNemar's p of 0.05 or more): {level.sum()} of {level.size}."
         if self.relation:
             yield f"Kappa against the share of the map that differs from the best: {self.relation}."
         if self.model:

@@ -29,5 +29,5 @@ class SensorBias:
 
     def __str__(self) -> str:
         if self.share is None:
-            return f"Landsat's bias against Sentinel-2 is unknown: no body is clear to both within {_NEAR} days."
+            return f"Landsat's bias against Sentinel-2 is unknown: no sound pair of looks is within {_NEAR} days."
         return f"Landsat's bias against Sentinel-2: {self.share:+.1%} (pairs within {_NEAR} days: {self._pairs:,})."

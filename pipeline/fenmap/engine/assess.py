@@ -76,7 +76,7 @@ def assess(
         if image:
             with drafts_in(image.parent) as drafts:
                 write_difference(scoring, matching, drafts / image.name)
-    _keep(result, mapped, layer)
+    _keep(result, mapped, layer=layer, field=field)
     return result
 
 
@@ -155,6 +155,8 @@ def _scored(mapped: Layer, truth: Any, matching: Matching, pairs: Pairs, conflic
         "Points and polygons off the map": 0 if is_raster else truth.off(mapped.geobox),
     }
     notes = [*maps.notes_on(mapped), *maps.notes_on(truth), *matching.notes]
+    if (signature := getattr(mapped, "trained_on", None)) and not is_raster and signature == truth.signature:
+        notes.insert(0, "The map was trained on these labels, so the figures flatter it. See `fenmap sample`.")
     unmatched = [classes[at] for at in used if classes[at] not in matching.map.values()]
     if unmatched:
         notes.append(f"Not on the map, so counted as errors: {', '.join(unmatched)}. See --match.")
@@ -186,6 +188,8 @@ def _weigh(result: Assessment, scoring: Scoring, matching: Matching, samples: np
     result.notes.append(f"Weighted by the areas of {len(sampled)} strata, with 95% intervals.")
     if areas:
         result.notes.append(f"Strata with no sample are left out: {sum(areas.values()):,.4f} km2. Label some there.")
+    if np.isin(result.estimates.areas.users_accuracy, (0, 1)).any():
+        result.notes.append("An interval of 0 means that the points all agree, not that the figure is certain.")
     if lone := int((counts.sum(axis=(1, 2)) == 1).sum()):
         result.notes.append(f"The intervals are too narrow, as {count(lone, 'sample')} had a stratum alone.")
 
@@ -194,11 +198,12 @@ def _short(origin: str) -> str:
     return PurePath(origin).name
 
 
-def _keep(result: Assessment, mapped: Layer, layer: str | None) -> None:
+def _keep(result: Assessment, mapped: Layer, **choices: str | None) -> None:
     """In the store, for its report. One that cannot be written is only read."""
     if objects := getattr(mapped, "objects", None):
         from fenmap.store.objects import STORAGE_ERRORS
 
-        name = re.sub(r"[^\w.-]+|^\.", "_", result.reference)[:60] + f".{layer}" * bool(layer)
+        chosen = {option: str(value) for option, value in choices.items() if value}
+        name = ".".join(re.sub(r"[^\w.-]+|^\.", "_", part)[:60] for part in (result.reference, *chosen.values()))
         with suppress(*STORAGE_ERRORS):
-            objects.write(f"records/assessments/{name}.json", result.to_dict() | ({"layer": layer} if layer else {}))
+            objects.write(f"records/assessments/{name}.json", result.to_dict() | chosen)

@@ -29,6 +29,7 @@ class Stack(Layer):
     array: Any
     steps: Sequence[int] | None
     days: Sequence[str]
+    trained_on: str | None  # the signature of its model's labels
     objects: Any = None  # of a store that fenmap made
     complete: bool = True
 
@@ -93,8 +94,9 @@ def _from_store(location: str | PathLike, name: str | None, period: Period) -> S
     complete = all(root["dates"][day]["complete"] for day in days) if days else root["complete"]
     names, (*_, rows, columns) = {one.value: one.name for one in legend}, layer.array.chunks
     return Stack(
-        origin, contents.grid, names, layer.nodata, (rows, columns), layer.array, steps, days, objects, complete
-    )
+        origin, contents.grid, names, layer.nodata, (rows, columns), layer.array, steps, days,
+        layer.attributes.get("trained_on"), objects, complete,
+    )  # fmt: skip
 
 
 def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) -> Stack:
@@ -115,7 +117,7 @@ def _from_xarray(source: Any, layer: str | None, period: Period, origin: str) ->
     legend = {one.value: one.name for one in legend_of(legend_attributes(array))}
     nodata = array.attrs.get("nodata", array.attrs.get("_FillValue", UNOBSERVED if legend or days[1:] else None))
     steps = range(len(array)) if array.ndim == 3 else None
-    return Stack(origin, grid, legend, nodata, (1, 1), array.values, steps, days)
+    return Stack(origin, grid, legend, nodata, (1, 1), array.values, steps, days, array.attrs.get("trained_on"))
 
 
 def _layer_name(names: Sequence[str], layer: str | None, origin: str) -> str:

@@ -57,6 +57,8 @@ def export(
     `polygons` ("gpkg" or "geojson") also outlines the first of `layers`, in patches of at least `min_area` m2.
     """
     started, folder = time.monotonic(), Path(output).expanduser()
+    if folder.suffix.lower() in (".tif", ".tiff") and not folder.exists():
+        raise InputError(f"The output is a folder, with a file for each map. Leave {folder.suffix} off its name.")
     contents, period = open_contents(store), read_period(dates)
     chosen = [contents.layer(name) for name in dict.fromkeys(split_names(layers) or contents.layers)]
     contents.check_period(period, chosen)

@@ -22,7 +22,7 @@ from fenmap.errors import InputError
 from fenmap.files import check_outputs, drafts_in
 from fenmap.labels.layers import Layer
 from fenmap.labels.raster import map_classes
-from fenmap.labels.vectors import STRATUM, STRATUM_KM2
+from fenmap.labels.shapes import STRATUM, STRATUM_KM2
 from fenmap.period import read_period
 from fenmap.spreadsheets import table_writer
 

@@ -67,8 +67,9 @@ def cautions(scenes: Sequence[Record], about_glint: bool = False) -> Iterator[st
     """From what was found out about each scene."""
     if unmasked := sum(scene.get("cloud_mask") == "none" for scene in scenes):
         yield (
-            f"No cloud mask for {count(unmasked, 'scene')}: any cloud there counts as ground. See --screen, or if "
-            "the files have a mask, call it scl, qa_pixel or fmask in --bands."
+            f"No cloud mask for {count(unmasked, 'scene')}: any cloud there counts as ground. If the files have a "
+            "mask, call it scl, qa_pixel or fmask in --bands, or describe it in a catalog file. --screen finds cloud "
+            "where there are blue, green, red, NIR and SWIR 1."
         )
     decided = Counter(
         (found["scale"], found["offset"], found["reason"].removeprefix("pixels: "))

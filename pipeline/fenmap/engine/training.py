@@ -36,6 +36,7 @@ class Lessons:
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     cautions: list[str] = field(default_factory=list)  # about the scenes
+    signature: str | None = None  # of the labels
 
     def model(self, method: Method, features: list[str], sampling: Sampling, seed: int) -> TrainedModel:
         area = None if self.area is None else features_of(features, self.bands, self.area)
@@ -44,6 +45,7 @@ class Lessons:
             "notes": self.notes,
             "cautions": self.cautions,
             "failures": self.failures,
+            "signature": self.signature,
         }
         if self.samples is None:
             assert area is not None
@@ -99,9 +101,8 @@ def from_imagery(
         raise InputError(f"The scenes mix {kinds}. A model learns one: choose it with --collection or --dates.")
     failures = {scene: cause for part in parts for scene, cause in part.failures.items()}
     pixels = None if area is None else area.pixels
-    return Lessons(
-        bands, levels.pop(), imagery.sensors, names, samples, pixels, notes, failures, imagery.cautions(workers)
-    )
+    cautions, signature = imagery.cautions(workers), labels.signature if labels else None
+    return Lessons(bands, levels.pop(), imagery.sensors, names, samples, pixels, notes, failures, cautions, signature)
 
 
 def from_table(columns: dict[str, np.ndarray], names: Sequence[str], classes: np.ndarray, seed: int) -> Lessons:

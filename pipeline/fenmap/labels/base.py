@@ -50,6 +50,11 @@ class Labels(ABC):
         """Of what a source says, wherever it is kept."""
         raise NotImplementedError
 
+    @property
+    def signature(self) -> str | None:
+        """By which the same rows are known again, in any format or CRS."""
+        return None
+
     @abstractmethod
     def tiles(self, grid: GeoBox, size: int) -> list[Window]:
         """The tiles that hold labels, in reading order. An InputError if there are none."""

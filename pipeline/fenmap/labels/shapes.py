@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # workers need no pandas
     from fenmap.labels.columns import ClassColumn
 
 PIXELS = "pixels"  # in place of a CRS: x is a column and y a row
+# The columns that make a file a stratified sample. Both fit a shapefile's ten letters.
+STRATUM, STRATUM_KM2 = "stratum", "strat_km2"
 _TIE = 1e-6  # pixels: a point on an edge always takes the same one
 
 
@@ -74,14 +76,21 @@ class Shapes(Labels):
     strata: np.ndarray | None = None  # of a stratified sample: each row's stratum, and that stratum's km2
     _by_grid: dict[GeoBox, Placed] = field(default_factory=dict, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        if self.strata is not None and self.column.title.lower() in (STRATUM, STRATUM_KM2):
+            raise InputError(f"{self.column.title} is what the map says. Fill in the class column with what is there.")
+
     @property
     def names(self) -> tuple[str, ...]:
         return self.column.names
 
     @property
     def fingerprint(self) -> str:
-        shapes = shapely.to_wkb(self.geometries, hex=True).tolist()
-        return digest([self.names, self.column.classes.tolist(), shapes, str(self.crs)])
+        return digest([self.names, self.signature, shapely.to_wkb(self.geometries, hex=True).tolist(), str(self.crs)])
+
+    @property
+    def signature(self) -> str:
+        return digest([self.column.classes.tolist(), shapely.get_num_coordinates(self.geometries).tolist()])
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -15,11 +15,8 @@ from fenmap.area import LONLAT, read_vectors
 from fenmap.errors import InputError
 from fenmap.labels.columns import read_classes
 from fenmap.labels.naming import is_class_title, is_identifier, title_key
-from fenmap.labels.shapes import PIXELS, Shapes, is_in_degrees
+from fenmap.labels.shapes import PIXELS, STRATUM, STRATUM_KM2, Shapes, is_in_degrees
 from fenmap.tables import Typed, read_table
-
-# The columns that make a file a stratified sample. Both fit a shapefile's ten letters.
-STRATUM, STRATUM_KM2 = "stratum", "strat_km2"
 
 _UNIT = "(dd|deg|degrees?|decimaldegrees|wgs84|m|metres|meters|utm)*"
 _POSITIONS = {

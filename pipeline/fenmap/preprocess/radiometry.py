@@ -34,7 +34,7 @@ def infer(counts: np.ndarray, dtype: str, sensor: str | None, name: str) -> Deci
     if dtype.startswith("float") and (not counts.size or np.median(counts) <= _MOST_REFLECTANCE):
         return Decision(1.0, 0.0, "pixels: already reflectance")
     if not counts.size:
-        return Decision(_USUAL_SCALE, 0.0, "pixels: none to go by")
+        return Decision(_USUAL_SCALE, 0.0, "pixels: all hidden, so the usual scale is assumed")
     dark, bright = _dark_ends(counts), counts.max()
     middle = np.median(counts, axis=1)
     if dtype.endswith("int8") or (bright <= 255 and (sensor != "msi" or dtype.startswith("float"))):

@@ -51,7 +51,8 @@ def areas(contents: Contents, days: list[Day]) -> Iterator[Section]:
 def accuracy(contents: Contents) -> Iterator[Section]:
     names = sorted(name for name in contents.objects.names("records/assessments") if name.endswith(".json"))
     if records := contents.objects.read_many(f"records/assessments/{name}" for name in names):
-        yield Section("Accuracy", [block for record in records for block in _assessment(record)])
+        yield Section("Accuracy", [Text("Rows are the reference, and columns the map.")])
+        yield from (Section(_scored(record), list(_assessment(record)), is_minor=True) for record in records)
 
 
 def _series(contents: Contents, days: list[Day], series: Series) -> Iterator[Block]:
@@ -77,6 +78,13 @@ def _by_class(columns: Sequence[str], areas: Mapping[str, np.ndarray]) -> Table:
     return Table(["Class", *columns], rows, range(1, len(columns) + 1))
 
 
+def _scored(record: Record) -> str:
+    dates = " to ".join(dict.fromkeys(map(day_label, record["dates"][:1] + record["dates"][-1:])))
+    what = f"The layer {record['layer']}" if "layer" in record else "The map"
+    field = f"{record['field']} in " if "field" in record else ""
+    return f"{what}{f' of {dates}' * bool(dates)} against {field}{record['reference']}"
+
+
 def _assessment(record: Record) -> Iterator[Block]:
     """The figures are the record's own: those of a stratified sample do not follow from its matrix."""
 
@@ -85,10 +93,6 @@ def _assessment(record: Record) -> Iterator[Block]:
         return "-" if value is None else f"{value:{form}}" + ("" if margin is None else f" ± {margin:{form}}")
 
     names, classes = record["classes"], record["per_class"]
-    dates = " to ".join(dict.fromkeys(map(day_label, record["dates"][:1] + record["dates"][-1:])))
-    what = f"The layer {record['layer']}" if record.get("layer") else "The map"
-    when = f" ({dates})" * bool(dates)
-    yield Text(f"{what}{when} against {record['reference']}. Rows are the reference, and columns the map.")
     overall = {"Overall accuracy": figure(record, "overall_accuracy"), "Kappa": figure(record, "kappa", ".3f")}
     yield Figures(overall | {"Samples": f"{record['n']:,}"})
     columns = {"Producer's": ("producers_accuracy", ".1%"), "User's": ("users_accuracy", ".1%")}

@@ -162,6 +162,9 @@ class _Query:
 
     def _from_catalog(self, catalog: Catalog, home: Path) -> Found:
         found = Found(geotiff.folder_items(catalog, home, self.hints))
+        patterns = [str(home / one.folders) for one in catalog.collections.values() if one.folders]
+        if patterns and not (found.items or catalog.url):
+            raise InputError(f"No scenes found in the catalog file's folders: {', '.join(patterns)}.")
         if catalog.url:
             location = catalog.url if web.is_url(catalog.url) else str(home / catalog.url)
             found.items += self._from_document(location, catalog).items

@@ -38,6 +38,8 @@ class Store:
         """The store to resume, or None if the place may be taken. Changes nothing."""
         where, is_file = objects.location, objects.is_file
         names = set() if is_file else set(objects.names())
+        if not (is_file or names) and where.lower().endswith((".tif", ".tiff")):
+            raise InputError(f"{where} would be a Zarr store. Call it *.zarr; `fenmap export` then makes GeoTIFFs.")
         if not is_file and (not names or (names == {"records"} and set(objects.names("records")) <= {"locks"})):
             return None
         if not (names & _ROOT_KEYS or where.rstrip("/").endswith(".zarr")):
