@@ -1,6 +1,6 @@
 """Accuracy and area from a stratified random sample.
 
-These are Stehman's (2014) estimators. Where the strata are the map's classes they are those of
+These are the usual ratio estimators. Where the strata are the map's classes they are those of
 Olofsson and others (2014), and they stay right for another map or for merged classes.
 """
 
