@@ -254,7 +254,7 @@ def test_a_store_and_its_summary_score_alike_where_looks_are_unclassified(farm, 
     page = fenmap.report(summary, tmp_path / "report.html").path.read_text()
     assert "The map against labels.gpkg" in page and "The layer before against labels.gpkg" in page
     assert "trained on these labels" in str(fenmap.assess(fenmap.classify(farm.source, model=farm.model), farm.labels))
-    assert "trained on" not in str(fenmap.assess(maps, farm.frame[1:], progress=False))
+    assert "trained on" not in str(fenmap.assess(maps, farm.frame.set_geometry(farm.frame.translate(50))))
     assert "Drop --dates" in refused("assess", summary, "--reference", farm.labels, "--dates=2024")
 
 

@@ -86,11 +86,13 @@ class Shapes(Labels):
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.names, self.signature, shapely.to_wkb(self.geometries, hex=True).tolist(), str(self.crs)])
+        return digest([self.names, self.signature, shapely.to_wkb(self.geometries, hex=True).tolist()])
 
     @property
     def signature(self) -> str:
-        return digest([self.column.classes.tolist(), shapely.get_num_coordinates(self.geometries).tolist()])
+        x, y = shapely.get_coordinates(self.geometries[self._usable])[:100].T
+        places = (x, y) if self.crs is None or _is_pixels(self.crs) else self.crs.transformer_to_crs(LONLAT)(x, y)
+        return digest([self.column.classes.tolist(), np.round(places, 4).tolist()])
 
     @property
     def notes(self) -> tuple[str, ...]:
