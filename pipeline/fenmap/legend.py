@@ -40,7 +40,8 @@ _WORDS = {
     "snow|ice|glacier|cloud": "#bbeeff",
     "burn|burnt|burned|shadow": "#332222",
 }
-_WET = r"water|\b(lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|estuar(y|ie)|agua|eau|flood(ed)?|wet)s?\b"
+_WET = r"water|\b(?:lake|river|reservoir|pond|sea|ocean|lagoon|canal|stream|estuary|estuarie|agua|eau|"
+_WET += r"flood|flooded|wet)s?\b"
 _BESIDE_WATER = "bank|bed|shore|coast|cliff|plain|land|swamp|marsh|wetland|mangrove|forest|tree|wood|shrub|vegetation|"
 _BESIDE_WATER += "grass|grassland|meadow|crop|cropland|sand|soil|rock|mud|ice|plant|weed|road"
 _NOT_WET = r"\b(non?|not|never|without|dry|dried|former) ?(up )?(" + _WET + r")|melon|shed|hyacinth|logged|wet \w"
@@ -84,7 +85,7 @@ def is_water(name: str) -> bool:
     words = re.split(r"(?<=\w) (?:with|in|on|over|under|near|by) ", words_in(name))[0]
     if words in ("yes", "true"):
         return True
-    *before, after = re.split(_WET.replace("(", "(?:"), words)
+    *before, after = re.split(_WET, words)
     return bool(before) and not re.search(_NOT_WET, words) and not re.search(rf"\b({_BESIDE_WATER})(e?s)?\b", after)
 
 

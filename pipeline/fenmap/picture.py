@@ -102,11 +102,11 @@ def _add_key(every: list[Axes], style: Style, pixels: np.ndarray) -> None:
 def _from_store(store: str | PathLike, name: str | None, period: Period) -> _Maps:
     contents = open_contents(store)
     contents.check_period(period, [layer := contents.layer(name)])
-    steps = layer.steps(period)
-    least = max(contents.observed(layer, step) for step in steps) / 2 if len(steps) > _MOST_PANELS else 0
-    steps = spread([step for step in steps if contents.observed(layer, step) > least] or steps, _MOST_PANELS)
+    observed = {step: contents.observed(layer, step) for step in layer.steps(period)}
+    least = max(observed.values()) / 2 if len(observed) > _MOST_PANELS else 0
+    steps = spread([step for step, share in observed.items() if share > least] or list(observed), _MOST_PANELS)
     panels = {layer.labels[step]: north_up(layer.overview(step, layer.whole, _SIZE), contents.grid) for step in steps}
-    return _Maps(layer.name, layer.attributes, panels, len(layer.steps(period)))
+    return _Maps(layer.name, layer.attributes, panels, len(observed))
 
 
 def _from_array(data: Any, name: str | None, period: Period) -> _Maps:

@@ -21,20 +21,19 @@ class Compiled(BaseEstimator):
         shares = self._in_pieces(X, lambda pixels: self.rule_.probabilities(pixels)).T.astype(np.float64)
         return shares / shares.sum(axis=1, keepdims=True)
 
+    def _labels(self, X: Any) -> np.ndarray:
+        return self._in_pieces(X, lambda pixels: self.rule_.labels(pixels))
+
     def _in_pieces(self, X: Any, apply: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=(np.float64, np.float32), ensure_all_finite=False)
-        results = None
+        results = []
         for start in range(0, len(X), self.rule_.piece):
             table = X[start : start + self.rule_.piece]
             if not transpose(table, pixels := np.empty(table.shape[::-1], np.float32)):
                 raise ValueError("Input X contains NaN, infinity or a value too large for float32.")
-            found = apply(pixels)
-            if results is None:
-                results = np.empty((*found.shape[:-1], len(X)), found.dtype)
-            results[..., start : start + len(table)] = found
-        assert results is not None
-        return results
+            results.append(apply(pixels))
+        return np.concatenate(results, axis=-1)
 
 
 class Classifier(ClassifierMixin, Compiled):
@@ -55,7 +54,8 @@ class Classifier(ClassifierMixin, Compiled):
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._in_pieces(X, lambda pixels: self.classes_.take(self.rule_.labels(pixels), mode="clip"))
+        labels = self._labels(X)
+        return self.classes_.take(labels)
 
     def rejects(self, X: Any) -> np.ndarray:
         def apply(pixels: np.ndarray) -> np.ndarray:
@@ -85,7 +85,7 @@ class Clusterer(ClusterMixin, Compiled):
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._in_pieces(X, lambda pixels: self.rule_.labels(pixels).astype(np.int64))
+        return self._labels(X).astype(np.int64)
 
 
 def by_class(X: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from functools import partial
+from typing import Any
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from fenmap.cube.ground import pixel_areas, pixel_metres
 from fenmap.cube.window import Window
-from fenmap.engine.tally import km2_by_pairs
+from fenmap.engine.tally import strips
 from fenmap.engine.workers import Workers
 from fenmap.errors import InputError
 from fenmap.kernels.counting import count_pairs
@@ -36,10 +37,12 @@ def census(layer: Layer, workers: Workers) -> tuple[dict[Window, Counter[int]], 
     return pixels, km2
 
 
-def _census(layer: Layer, tile: Window) -> tuple[Counter[int], dict[int, float]]:
-    grid = layer.geobox
-    area, codes = pixel_km2(grid, tile), layer.codes(grid, tile)
-    pixels = Counter({code: number for (code, _), number in count_pairs(codes, codes).items()})
-    if grid.crs and grid.crs.proj.utm_zone:
-        return pixels, {code: number * area for code, number in pixels.items()}
-    return pixels, {code: km2 for (code, _), km2 in km2_by_pairs(codes, codes, grid, tile).items()}
+def _census(layer: Layer, tile: Window) -> tuple[Counter[int], Counter[int]]:
+    grid, pixels, km2 = layer.geobox, Counter[int](), Counter[Any]()
+    parts = strips(grid, tile) if grid.crs and not grid.crs.proj.utm_zone else [(slice(None), pixel_km2(grid, tile))]
+    codes = layer.codes(grid, tile)
+    for rows, area in parts:
+        counts = {code: number for (code, _), number in count_pairs(codes[rows], codes[rows]).items()}
+        pixels.update(counts)
+        km2.update({code: number * area for code, number in counts.items()})
+    return pixels, km2

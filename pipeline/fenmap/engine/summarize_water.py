@@ -91,5 +91,6 @@ def _sum_tile(
         write(name, pixels)
     kinds = {"permanent": (mosaic["permanence"] == 2) & ~is_sea, "seasonal": (mosaic["permanence"] == 1) & ~is_sea}
     kinds["sea"] = (mosaic["water"] == 1) & is_sea
-    record = {f"{kind}_km2": km2(pixels, strips(maps.grid, tile)) for kind, pixels in kinds.items()}
+    parts = strips(maps.grid, tile)
+    record = {f"{kind}_km2": km2(pixels, parts) for kind, pixels in kinds.items()}
     return record | {"observed": int(np.count_nonzero(mosaic["water"] != UNOBSERVED))}

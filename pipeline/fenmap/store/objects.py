@@ -114,13 +114,8 @@ class Objects:
 
     def mirror(self, source: str, target: str) -> None:
         """Make one folder hold exactly what another does."""
-
-        async def copy(key: str) -> None:
-            if (buffer := await self.store.get(key, default_buffer_prototype())) is not None:
-                await self.store.set(target + key.removeprefix(source), buffer)
-
         self.delete(self.keys(target))
-        _together(map(copy, self.keys(source)))
+        self._copy(self, {key: target + key.removeprefix(source) for key in self.keys(source)})
 
     def move_to(self, target: "Objects") -> None:
         """In place of whatever is there. The root goes first and comes last, so half a store never opens."""
@@ -128,17 +123,19 @@ class Objects:
             shutil.rmtree(target.location)
             shutil.move(self.location, target.location)
             return
-
-        async def copy(key: str) -> None:
-            content: Any = await self.store.get(key, default_buffer_prototype())
-            await target.store.set(key, content)
-
         target.delete(key for key in target.keys("") if "/" not in key)
         target.delete(target.keys(""))
         keys = self.keys("")
-        _together(copy(key) for key in keys if "/" in key)
-        _together(copy(key) for key in keys if "/" not in key)
+        self._copy(target, {key: key for key in keys if "/" in key})
+        self._copy(target, {key: key for key in keys if "/" not in key})
         self.delete(keys)
+
+    def _copy(self, target: "Objects", new_keys: Mapping[str, str]) -> None:
+        async def copy(key: str) -> None:
+            if (buffer := await self.store.get(key, default_buffer_prototype())) is not None:
+                await target.store.set(new_keys[key], buffer)
+
+        _together(map(copy, new_keys))
 
 
 def _buffer(value: Any) -> Any:
